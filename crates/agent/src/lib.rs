@@ -1,0 +1,1 @@
+//! One confined turn of a coding agent.

@@ -1,0 +1,109 @@
+//! What the engine asks of a broker, wherever that broker runs.
+
+use std::time::Duration;
+
+use crucible_types::{Digest, Id, Measurement, Stop};
+use serde::{Deserialize, Serialize};
+
+/// Every call blocks until it is answered; callers give each its own thread.
+///
+/// When a call returns, the caller's state folder holds its log and its artifact, under the call's id.
+/// The log grows there while the call lasts.
+pub trait Broker: Send + Sync {
+    fn substrate(&self) -> Result<Substrate, Fault>;
+
+    /// Makes a candidate of the caller's store ready to run. Cheap if it already is.
+    fn build(&self, id: Id, digest: Digest, watch: &Watch) -> Result<Build, Fault>;
+
+    /// Runs one job. If a job with this id is running or has finished, answers with that one's result instead.
+    fn run(&self, call: &Call, watch: &Watch) -> Result<Measurement, Fault>;
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Call {
+    pub id: Id,
+    pub digest: Digest,
+    pub task: String,
+    /// The name of a template.
+    pub job: String,
+    /// No other local job may run meanwhile.
+    pub exclusive: bool,
+}
+
+/// The caller's hold on a call in progress.
+pub struct Watch<'a> {
+    /// Raising it ends the job, wherever that runs, and the call then answers [`Fault::Cancelled`].
+    pub stop: Stop,
+    /// Told why the job is not running yet, and `None` once it is. Never told anything if it starts at once.
+    pub waiting: &'a (dyn Fn(Option<String>) + Sync),
+    /// The W3C `traceparent` of the caller's span.
+    pub traceparent: Option<String>,
+}
+
+impl Watch<'static> {
+    /// For a caller that only needs to be able to stop the call.
+    pub fn quiet(stop: Stop) -> Self {
+        Self { stop, waiting: &|_| {}, traceparent: None }
+    }
+}
+
+/// Why a call brought no measurement. None of these says anything about the candidate.
+#[derive(Clone, Debug, PartialEq, thiserror::Error, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Fault {
+    /// The substrate failed, and the job is over. Another try needs a new id.
+    #[error("{0}")]
+    Transport(String),
+    /// Contact was lost, and the job may still be running. Another try with the same id attaches to it.
+    #[error("{0}")]
+    Lost(String),
+    /// The caller's mistake, or the configuration's. Another try would end the same way.
+    #[error("{0}")]
+    Rejected(String),
+    #[error("cancelled")]
+    Cancelled,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Build {
+    Ready {
+        /// The image that holds the candidate, by digest, on Kubernetes.
+        image: Option<String>,
+        origin: Origin,
+    },
+    /// The candidate's fault. The message holds the compiler's words, in 4 KiB at most.
+    Failed { message: String },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    /// An earlier build was still there.
+    Reused,
+    Built,
+    /// An earlier build was gone, as this text explains.
+    Rebuilt(String),
+}
+
+/// Where jobs run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Substrate {
+    /// Covers all that can change what a job measures: the machine or cluster, GPU model and driver, the base image
+    /// as resolved, isolation, `network`, the values of `pass_env` and the output of `fingerprint_cmd`.
+    pub identity: Digest,
+    /// Covers what can only make a job fail, apart from the deadline: memory, `writable`, `readable`.
+    pub limits: Digest,
+    pub deadline: Duration,
+    /// `namespaces`, `landlock`, `none` or `kubernetes`.
+    pub isolation: String,
+    /// What this isolation leaves unguarded here, each in a few words.
+    pub unguarded: Vec<String>,
+    pub max_inflight: usize,
+    /// The most GPUs that one job can have.
+    pub max_gpus: u32,
+    /// Jobs share one machine: they share its `max_gpus` too, and can disturb each other's timings.
+    pub one_machine: bool,
+    /// A job outlives the engine that started it.
+    pub detached: bool,
+}

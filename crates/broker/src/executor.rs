@@ -1,0 +1,49 @@
+//! What a broker asks of the place where jobs run.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crucible_manifest::JobTemplate;
+use crucible_types::{Digest, Id, Measurement};
+
+use crate::{Build, Fault, Substrate, Watch};
+
+/// Runs each job at most once. An executor reads candidates, with their reference and recipe, from the store that it
+/// was made with.
+pub trait Executor: Send + Sync {
+    fn substrate(&self) -> Result<Substrate, Fault>;
+
+    /// Whether this executor built the digest and the result is still there.
+    fn is_built(&self, digest: Digest) -> Result<bool, Fault>;
+
+    /// Builds the candidate unless it is built. A failed build is not remembered.
+    fn build(&self, order: &BuildOrder, watch: &Watch) -> Result<Build, Fault>;
+
+    /// Runs the job to its end. An executor whose jobs are detached adopts the one with this id, if there is one.
+    fn run(&self, job: &Job, watch: &Watch) -> Result<Measurement, Fault>;
+
+    /// The job's result is safe on disk, so whatever is left of the job can go. Must not keep the caller waiting.
+    fn release(&self, _id: Id) {}
+}
+
+pub struct BuildOrder {
+    pub id: Id,
+    pub digest: Digest,
+    pub limit: Duration,
+    /// Where to stream what the build prints.
+    pub log: PathBuf,
+}
+
+pub struct Job<'a> {
+    pub id: Id,
+    pub digest: Digest,
+    /// `$CRUCIBLE_TASK`.
+    pub task: &'a str,
+    pub template: &'a JobTemplate,
+    /// The shorter of the template's timeout and the deadline, counted from the start of the command.
+    pub limit: Duration,
+    /// Where to stream what the job prints.
+    pub log: PathBuf,
+    /// Where to put a trace, synced to disk.
+    pub artifact: PathBuf,
+}

@@ -1,0 +1,7 @@
+//! Builds candidates and runs single jobs on an executor. Nothing here knows of a graph, and nothing here retries.
+
+mod call;
+mod executor;
+
+pub use call::{Broker, Build, Call, Fault, Origin, Substrate, Watch};
+pub use executor::{BuildOrder, Executor, Job};

@@ -1,0 +1,1 @@
+//! The index, the JSON API and the web page.

@@ -1,0 +1,201 @@
+//! A validated `crucible.toml`. Every default is applied and every path is absolute, unless its field says otherwise.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crucible_types::Direction;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug)]
+pub struct Manifest {
+    pub path: PathBuf,
+    /// The manifest's folder.
+    pub dir: PathBuf,
+    /// The decoded text, which a run freezes.
+    pub text: String,
+    /// The candidate's folder.
+    pub repo: PathBuf,
+    pub reference_dir: Option<PathBuf>,
+    pub judge: JudgeSettings,
+    pub agent: Option<AgentSettings>,
+    pub templates: Templates,
+    pub oracles: Oracles,
+    /// Legal, but probably not what was meant.
+    pub warnings: Vec<String>,
+}
+
+/// What judges a candidate.
+#[derive(Clone, Debug)]
+pub enum Oracles {
+    Graph(Graph),
+    Command(Script),
+    /// Only job templates, which is enough for a broker and nothing else.
+    None,
+}
+
+/// A shell command that belongs to the judge.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Script {
+    pub command: String,
+    /// Its first word, if that is a file.
+    pub file: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Graph {
+    /// In declaration order.
+    pub tasks: Vec<Task>,
+    /// Indexes of `tasks`: again and again, the earliest-declared task whose dependencies are all taken.
+    pub topological: Vec<usize>,
+    pub score_task: usize,
+    pub grade_cmd: Option<Script>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Task {
+    pub name: String,
+    /// A key of [`Templates::job`].
+    pub job: String,
+    /// Indexes of [`Graph::tasks`], each once.
+    pub depends_on: Vec<usize>,
+    /// Capabilities, without `any`.
+    pub needs: Vec<String>,
+    pub required: bool,
+    /// As written: the default depends on the substrate.
+    pub exclusive: Option<bool>,
+    pub grading: Grading,
+}
+
+/// How a measurement becomes a pass or a failure. Changing any of it runs nothing.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Grading {
+    /// Always comes with a direction.
+    pub threshold: Option<f64>,
+    pub direction: Option<Direction>,
+    /// A key of `$OUT`, or a JSON pointer if it starts with `/`.
+    pub metric_key: String,
+    pub pass_key: String,
+    /// Inclusive bounds, the lower first.
+    pub plausible: Option<(f64, f64)>,
+    pub baseline: Option<Baseline>,
+}
+
+impl Default for Grading {
+    fn default() -> Self {
+        let (metric_key, pass_key) = ("metric".into(), "pass".into());
+        Self { threshold: None, direction: None, metric_key, pass_key, plausible: None, baseline: None }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Baseline {
+    NoNewFindings,
+    Delta,
+    Ratio,
+}
+
+/// All that a broker knows of the manifest: how to build and what it may run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Templates {
+    /// `[measure].gpus`, which every job that names none has already taken.
+    pub gpus: u32,
+    pub build: Recipe,
+    pub job: BTreeMap<String, JobTemplate>,
+}
+
+/// `[measure.build]`. Its JSON is part of every digest, so a field that is not set must not appear in it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Recipe {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub install_cmd: Option<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub network: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub base_image: Option<String>,
+    /// Absolute, in the image; unset means `/workspace`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub src_dir: Option<String>,
+    /// Folders that one build hands to the next: relative to the candidate, or to the job's home after `~/`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub cache: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct JobTemplate {
+    pub command: String,
+    pub kind: JobKind,
+    pub gpus: u32,
+    pub timeout: Option<Duration>,
+    pub env: BTreeMap<String, String>,
+    pub transport_exit_codes: Vec<i32>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum JobKind {
+    #[default]
+    Metrics,
+    Trace {
+        /// Safe as the end of a file name. `$OUT` ends in it.
+        ext: Option<String>,
+    },
+    /// `measure_cmd`, whose output is its last stdout line that starts with `{`. No template can ask for it.
+    Verdict {
+        /// It calls a broker on this machine's loopback.
+        calls_broker: bool,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub struct JudgeSettings {
+    /// `[judge].direction`, else the score task's.
+    pub direction: Option<Direction>,
+    pub objective: Option<String>,
+    /// Relative to the candidate, and inside it.
+    pub frozen: Vec<PathBuf>,
+    pub confirm_runs: u32,
+    pub min_gain: f64,
+    pub controls: Vec<Control>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Control {
+    pub name: String,
+    pub cmd: String,
+    pub expect: Expect,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Expect {
+    Invalid,
+    Worse,
+    Better,
+}
+
+#[derive(Clone, Debug)]
+pub struct AgentSettings {
+    pub backend: Backend,
+    pub goal: Goal,
+    pub model: Option<String>,
+    pub method_prompt: Option<PathBuf>,
+    pub timeout: Option<Duration>,
+    pub env: BTreeMap<String, String>,
+    pub pass_env: Vec<String>,
+    pub gpus: u32,
+}
+
+#[derive(Clone, Debug)]
+pub enum Backend {
+    Command(Script),
+    Claude,
+    Codex,
+}
+
+#[derive(Clone, Debug)]
+pub enum Goal {
+    Text(String),
+    File(PathBuf),
+}

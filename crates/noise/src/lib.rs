@@ -1,0 +1,1 @@
+//! Decides whether a difference between noisy scores is real.

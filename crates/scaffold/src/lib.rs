@@ -1,0 +1,1 @@
+//! Writes a first manifest, profile and harness for a project.

@@ -1,0 +1,1 @@
+//! Snapshots of source trees, their digests and their store.

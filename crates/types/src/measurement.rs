@@ -1,0 +1,71 @@
+//! What a job did. These are facts: grading them is someone else's work, and a failure of the substrate is not one.
+
+use serde::{Deserialize, Serialize};
+
+/// The most JSON that `$OUT` may hold.
+pub const MAX_OUT_BYTES: u64 = 16 << 20;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Measurement {
+    pub end: End,
+    pub out: Out,
+    /// From the start of the command to its end, without any time in a queue.
+    pub secs: f64,
+}
+
+/// How the command ended.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum End {
+    Exit(i32),
+    Signal(i32),
+    OutOfMemory,
+    /// Past a time limit of this many seconds.
+    TimedOut(f64),
+}
+
+/// What the command left at `$OUT`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Out {
+    Missing,
+    Empty,
+    NotAFile,
+    /// This many bytes, which is more than [`MAX_OUT_BYTES`].
+    TooLarge(u64),
+    NotText,
+    Text(String),
+    /// A trace of this many bytes, kept as the attempt's artifact.
+    Trace(u64),
+}
+
+impl Out {
+    /// Classifies the content of a `metrics` job's `$OUT`.
+    pub fn from_bytes(bytes: &[u8]) -> Self {
+        if bytes.len() as u64 > MAX_OUT_BYTES {
+            return Self::TooLarge(bytes.len() as u64);
+        }
+        match crate::decode(bytes) {
+            Some(text) if text.trim().is_empty() => Self::Empty,
+            Some(text) => Self::Text(text.into_owned()),
+            None => Self::NotText,
+        }
+    }
+}
+
+impl End {
+    pub fn is_success(self) -> bool {
+        self == Self::Exit(0)
+    }
+}
+
+impl std::fmt::Display for End {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Exit(code) => write!(f, "exited with status {code}"),
+            Self::Signal(signal) => write!(f, "was killed by signal {signal}"),
+            Self::OutOfMemory => write!(f, "ran out of memory"),
+            Self::TimedOut(secs) => write!(f, "timed out after {secs} s"),
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! The result of a reading, as `--json` prints it and the log keeps it.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Digest, Id};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Direction {
+    Lower,
+    Higher,
+}
+
+impl Direction {
+    /// By how much `new` is better than `old`; negative when it is worse.
+    pub fn gain(self, old: f64, new: f64) -> f64 {
+        match self {
+            Self::Lower => old - new,
+            Self::Higher => new - old,
+        }
+    }
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Lower => "lower",
+            Self::Higher => "higher",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Pass,
+    Fail,
+    Transport,
+    Skipped,
+    Blocked,
+    Truncated,
+}
+
+impl Status {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Pass => "pass",
+            Self::Fail => "fail",
+            Self::Transport => "transport",
+            Self::Skipped => "skipped",
+            Self::Blocked => "blocked",
+            Self::Truncated => "truncated",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Verdict {
+    pub valid: bool,
+    pub score: Option<f64>,
+    #[serde(default)]
+    pub solved: bool,
+    /// Not valid, through no fault of the candidate.
+    #[serde(default)]
+    pub inconclusive: bool,
+    pub digest: Digest,
+    #[serde(default)]
+    pub note: String,
+    /// `namespaces`, `landlock`, `none` or `kubernetes`; absent if the broker could not be asked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub isolation: Option<String>,
+    /// The image that holds the candidate, on Kubernetes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
+    #[serde(default)]
+    pub time: TaskTime,
+    #[serde(default)]
+    pub detail: Detail,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Detail {
+    /// In declaration order. A single-command judge has none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tasks: Vec<TaskReport>,
+    /// The `detail` that `measure_cmd` or `grade_cmd` printed.
+    #[serde(flatten)]
+    pub own: serde_json::Map<String, serde_json::Value>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TaskReport {
+    pub task: String,
+    pub job: String,
+    pub required: bool,
+    pub status: Status,
+    /// Counts from 1; 0 for a task that never ran.
+    pub attempt: u32,
+    pub metric: Option<f64>,
+    pub note: String,
+    pub secs: f64,
+    pub cached: bool,
+    pub flaky: bool,
+    /// The attempt behind this result, which names its log and its artifact.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<Id>,
+}
+
+/// Task-seconds, paid and not paid.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct TaskTime {
+    pub spent: f64,
+    /// What the results that the cache served took when they ran.
+    pub cached: f64,
+    /// What the tasks that a failure blocked usually take.
+    pub avoided: f64,
+}
+
+impl std::ops::AddAssign for TaskTime {
+    fn add_assign(&mut self, other: Self) {
+        self.spent += other.spent;
+        self.cached += other.cached;
+        self.avoided += other.avoided;
+    }
+}
