@@ -1,11 +1,16 @@
 //! A validated `crucible.toml`. Every default is applied and every path is absolute, unless its field says otherwise.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crucible_types::Direction;
 use serde::{Deserialize, Serialize};
+
+use crate::profile::PROFILE_FILE;
+use crate::script::Script;
+
+pub const MANIFEST_FILE: &str = "crucible.toml";
 
 #[derive(Clone, Debug)]
 pub struct Manifest {
@@ -25,6 +30,32 @@ pub struct Manifest {
     pub warnings: Vec<String>,
 }
 
+impl Manifest {
+    /// The nearest manifest at or above `start_dir`, which is absolute.
+    pub fn find(start_dir: &Path) -> Option<PathBuf> {
+        // A dangling link counts: passing over it would judge by some other project's manifest.
+        start_dir.ancestors().map(|dir| dir.join(MANIFEST_FILE)).find(|path| path.symlink_metadata().is_ok())
+    }
+
+    /// Where the profile is unless the user names another.
+    pub fn default_profile(&self) -> PathBuf {
+        self.dir.join(PROFILE_FILE)
+    }
+
+    /// The judge's own files, which are no part of a candidate even where they lie in its folder.
+    pub fn excluded(&self) -> Vec<PathBuf> {
+        let grade_script = match &self.oracles {
+            Oracles::Graph(graph) => graph.grade_cmd.as_ref().and_then(|script| script.file.clone()),
+            Oracles::Command(_) | Oracles::None => None,
+        };
+        [self.path.clone(), self.default_profile()]
+            .into_iter()
+            .chain(self.reference_dir.clone())
+            .chain(grade_script)
+            .collect()
+    }
+}
+
 /// What judges a candidate.
 #[derive(Clone, Debug)]
 pub enum Oracles {
@@ -32,14 +63,6 @@ pub enum Oracles {
     Command(Script),
     /// Only job templates, which is enough for a broker and nothing else.
     None,
-}
-
-/// A shell command that belongs to the judge.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Script {
-    pub command: String,
-    /// Its first word, if that is a file.
-    pub file: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug)]

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
+pub const PROFILE_FILE: &str = "crucible.profile.toml";
+
 #[derive(Clone, Debug)]
 pub struct Profile {
     /// `None` when there is no such file and these are the defaults.

@@ -1,0 +1,70 @@
+//! The build recipe and the job templates.
+
+use std::collections::BTreeMap;
+use std::mem::take;
+
+use crate::keys::manifest::{BuildKeys, JobKeys, Kind, MeasureKeys};
+use crate::manifest::{JobKind, JobTemplate, Recipe, Templates};
+use crate::report::Report;
+
+/// Takes from `measure` all that a broker needs.
+pub(crate) fn templates(measure: &mut MeasureKeys, report: &mut Report<'_>) -> Templates {
+    let gpus = measure.gpus.value.unwrap_or(0);
+    let mut job = BTreeMap::new();
+    for (name, keys) in take(&mut measure.job).entries() {
+        job.insert(name, template(keys, Kind::Metrics, gpus, report));
+    }
+    let shorthands = [
+        ("benchmark", Kind::Metrics, &mut measure.benchmark),
+        ("lm_eval", Kind::Metrics, &mut measure.lm_eval),
+        ("profile", Kind::Trace, &mut measure.profile),
+    ];
+    for (name, kind, field) in shorthands {
+        let Some(keys) = take(field).located() else { continue };
+        if let (Kind::Trace, Some(Kind::Metrics), Some(span)) = (kind, keys.value.kind.value, &keys.value.kind.span) {
+            report.error_with(
+                span,
+                format!("[measure.{name}] is always a trace job"),
+                format!("declare it as [measure.job.{name}]"),
+            );
+        }
+        if job.insert(name.to_owned(), template(keys.value, kind, gpus, report)).is_some() {
+            let help = format!("[measure.{name}] is short for [measure.job.{name}]; keep one");
+            report.error_with(&keys.span, format!("job `{name}` is declared twice"), help);
+        }
+    }
+    Templates { gpus, build: recipe(take(&mut measure.build).or_default()), job }
+}
+
+fn template(keys: JobKeys, default_kind: Kind, default_gpus: u32, report: &mut Report<'_>) -> JobTemplate {
+    let kind = match (keys.kind.value.unwrap_or(default_kind), &keys.trace_ext.span) {
+        (Kind::Trace, _) => JobKind::Trace { ext: keys.trace_ext.value },
+        (Kind::Metrics, Some(span)) if !keys.kind.is_wrong() => {
+            report.error_with(span, "`trace_ext` is set on a job that writes no trace", "add `kind = \"trace\"`");
+            JobKind::Metrics
+        }
+        (Kind::Metrics, _) => JobKind::Metrics,
+    };
+    JobTemplate {
+        command: keys.command.or_default(),
+        kind,
+        gpus: keys.gpus.value.unwrap_or(default_gpus),
+        timeout: keys.timeout.value,
+        env: keys.env.entries(),
+        transport_exit_codes: keys.transport_exit_codes.items().into_iter().map(u32::cast_signed).collect(),
+    }
+}
+
+fn recipe(keys: BuildKeys) -> Recipe {
+    // The list is part of every digest, so its order and its repeats must not matter.
+    let mut cache = keys.cache.items();
+    cache.sort_by(|a, b| a.split('/').cmp(b.split('/')));
+    cache.dedup_by(|inner, outer| std::path::Path::new(inner).starts_with(outer));
+    Recipe {
+        install_cmd: keys.install_cmd.value,
+        network: keys.network.or_default(),
+        base_image: keys.base_image.value,
+        src_dir: keys.src_dir.value,
+        cache,
+    }
+}
