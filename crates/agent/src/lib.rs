@@ -1,1 +1,17 @@
 //! One confined turn of a coding agent.
+
+mod agent;
+mod briefing;
+mod claude;
+mod codex;
+mod command;
+mod error;
+mod install;
+mod login;
+mod program;
+mod prompt;
+mod transcript;
+
+pub use agent::{Agent, Turn, TurnEnd, TurnReport};
+pub use briefing::{Attempt, Briefing, DETAILED_ATTEMPTS};
+pub use error::AgentError;
