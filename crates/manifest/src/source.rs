@@ -61,12 +61,13 @@ fn unreadable(path: &Path, cause: &io::Error) -> Diagnostics {
 
 /// The document, or as much of it as could be made out.
 pub(crate) fn parse<'a>(text: &'a str, report: &mut Report<'_>) -> Option<Spanned<DeValue<'a>>> {
-    let (document, errors) = if text.len() <= MAX_RECOVERED_BYTES {
+    let (document, mut errors) = if text.len() <= MAX_RECOVERED_BYTES {
         let (document, errors) = DeTable::parse_recoverable(text);
         (Some(document), errors)
     } else {
         DeTable::parse(text).map_or_else(|error| (None, vec![error]), |document| (Some(document), Vec::new()))
     };
+    errors.sort_by_key(|error| error.span().map(|span| span.start));
     for error in errors {
         let span = error.span();
         let culprit =
@@ -75,6 +76,16 @@ pub(crate) fn parse<'a>(text: &'a str, report: &mut Report<'_>) -> Option<Spanne
         let curly =
             span.clone().and_then(|span| text.get(span)).is_some_and(|found| found.contains(['“', '”', '‘', '’']));
         report.syntax_error(span.as_ref(), message, curly.then(|| "quotes must be straight: \" or '".to_owned()));
+        if span.is_none_or(|span| hides_the_rest(text, span.start)) || report.is_full() {
+            return None;
+        }
     }
     document.map(|document| Spanned::new(0..0, DeValue::Table(document.into_inner())))
+}
+
+/// Past a broken header or an unclosed string the parser can only guess which table a key is in, and reports of its
+/// guesses would be false.
+fn hides_the_rest(text: &str, error_at: usize) -> bool {
+    let (before, after) = text.split_at(text.floor_char_boundary(error_at));
+    after.trim_start().is_empty() || before.rsplit('\n').next().is_some_and(|line| line.trim_start().starts_with('['))
 }

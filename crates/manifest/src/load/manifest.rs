@@ -24,7 +24,7 @@ const MAX_TASKS: usize = 20_000;
 #[derive(Clone, Copy, PartialEq)]
 enum Purpose {
     Measure,
-    LookBack,
+    Stored,
     Broker,
 }
 
@@ -42,7 +42,7 @@ impl Manifest {
     /// For work on stored digests, such as a regrade: the candidate and the reference folder may be gone, and `agent`
     /// is left out.
     pub fn load_for_stored(path: &Path) -> Result<Self, Diagnostics> {
-        assemble(source::read(path)?, path, Purpose::LookBack)
+        assemble(source::read(path)?, path, Purpose::Stored)
     }
 
     /// For a broker: job templates are enough, the candidate may be elsewhere, and `agent` is left out.
@@ -62,7 +62,7 @@ fn assemble(text: String, named: &Path, purpose: Purpose) -> Result<Manifest, Di
 
     let mut folders = Folders { dir: &dir, report: &mut report };
     let repo = folders.candidate(keys.repo.or_default().path, purpose == Purpose::Measure);
-    let reference_dir = folders.reference(take(&mut measure.reference_dir), &repo, purpose != Purpose::LookBack);
+    let reference_dir = folders.reference(take(&mut measure.reference_dir), &repo, purpose != Purpose::Stored);
 
     let jobs_are_known = !measure.job.is_wrong();
     let templates = templates(&mut measure, &mut report);

@@ -1,6 +1,10 @@
 //! The loader as its callers see it: real files in, values or messages out.
 
+mod broker_defaults;
 mod manifest;
+mod mistakes;
+mod profile;
+mod properties;
 
 use std::fs;
 use std::path::PathBuf;
