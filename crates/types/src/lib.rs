@@ -1,6 +1,7 @@
 //! The values that every Crucible crate shares.
 
 mod digest;
+mod figure;
 mod id;
 mod job_log;
 mod measurement;
@@ -11,6 +12,7 @@ mod token;
 mod verdict;
 
 pub use digest::{BadDigest, Digest};
+pub use figure::Figure;
 pub use id::{BadId, Id};
 pub use job_log::{JobLog, MAX_LOG_BYTES, log_tail};
 pub use measurement::{End, MAX_OUT_BYTES, Measurement, Out};

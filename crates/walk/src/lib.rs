@@ -1,1 +1,20 @@
-//! Plans, schedules, grades and folds a task graph, with no IO and no clock.
+//! Plans, schedules, grades and folds a task graph. Everything here is pure: no IO and no clock.
+
+mod fold;
+mod grade;
+mod json;
+mod observe;
+mod order;
+mod plan;
+mod ready;
+mod recall;
+mod walker;
+
+pub use fold::{Folded, fold, unmeasured};
+pub use grade::Grade;
+pub use json::strict_json;
+pub use observe::{Observation, VerdictLine};
+pub use order::{Order, Past, Strategy};
+pub use plan::{Capacity, Lack, Plan};
+pub use recall::{Known, Record};
+pub use walker::{Action, BuildOutcome, Input, Outcome, Scope, Side, Walk, Work, backoff};
