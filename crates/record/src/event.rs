@@ -1,6 +1,6 @@
 //! Everything that the log can say. Fields may be added, with a default; none may change its meaning.
 
-use crucible_types::{Detail, Digest, Direction, End, Id, Out, Status, TaskTime, Verdict};
+use crucible_types::{Detail, Digest, Direction, End, Id, Out, Status, TaskReport, TaskTime, Verdict};
 use serde::{Deserialize, Serialize};
 
 /// Declares each kind once, for the writer and the reader alike.
@@ -26,6 +26,7 @@ macro_rules! events {
 
 events! {
     "reading_started" => ReadingStarted(ReadingStarted),
+    "cache_served" => CacheServed(CacheServed),
     "build_started" => BuildStarted(BuildStarted),
     "build_result" => BuildResult(BuildResult),
     "task_started" => TaskStarted(TaskStarted),
@@ -86,6 +87,17 @@ pub struct TaskOutline {
     pub required: bool,
     /// Indexes into the same list.
     pub depends_on: Vec<usize>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub threshold: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub direction: Option<Direction>,
+}
+
+/// What the cache answered, in a reading that goes on to run something.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CacheServed {
+    pub reading: Id,
+    pub tasks: Vec<TaskReport>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

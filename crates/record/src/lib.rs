@@ -2,10 +2,15 @@
 
 mod entry;
 mod event;
+mod index;
+mod index_file;
 mod lines;
+mod log;
 mod presence;
 
 pub use entry::{Entry, Line, VERSION};
 pub use event::*;
+pub use index::{Key, Tally};
 pub use lines::Lines;
+pub use log::{Error, Log};
 pub use presence::{Presence, is_alive};
