@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crucible_manifest::JobTemplate;
 use crucible_types::{Digest, Id, Measurement, Stop};
 use serde::{Deserialize, Serialize};
 
@@ -106,4 +107,11 @@ pub struct Substrate {
     pub one_machine: bool,
     /// A job outlives the engine that started it.
     pub detached: bool,
+}
+
+impl Substrate {
+    /// How long a job may run: its template can shorten the deadline, never extend it.
+    pub fn limit(&self, template: &JobTemplate) -> Duration {
+        template.timeout.map_or(self.deadline, |timeout| timeout.min(self.deadline))
+    }
 }
