@@ -25,12 +25,14 @@ impl Rule {
         let repeats = repeats::between(&fresh.old, &fresh.new);
         let losses: Vec<f64> = fresh.gains.iter().map(|gain| -gain).collect();
         let left = (self.max_pairs as usize).saturating_sub(pairs.len());
-        let wins = |old, new, gains| {
-            is_clear_lead(lead(old, new), pairs.len(), &repeats, 0, left == 0) || winnings(gains) >= ODDS
-        };
-        let settled = widest(&repeats) == 0.0 && is_beyond_luck(pairs.len(), pairs.len());
+        // Luck has two directions to lead in, which one more pair pays for.
+        let runs = pairs.len() - 1;
+        let wins =
+            |old, new, gains| is_clear_lead(lead(old, new), runs, &repeats, 0, left == 0) || winnings(gains) >= ODDS;
+        let settled = widest(&repeats) == 0.0 && is_beyond_luck(runs, runs);
         let apart = lead(&fresh.old, &fresh.new).max(lead(&fresh.new, &fresh.old)) > 0.0;
-        let open = apart || pairs.len() < 4 || can_still_win(&fresh.gains, left) || can_still_win(&losses, left);
+        let open =
+            apart || !is_beyond_luck(runs, runs) || can_still_win(&fresh.gains, left) || can_still_win(&losses, left);
         let outcome = if wins(&fresh.old, &fresh.new, &fresh.gains) {
             Outcome::Better
         } else if wins(&fresh.new, &fresh.old, &losses) {
@@ -51,7 +53,7 @@ impl Rule {
         let merits: Vec<f64> = scores.iter().map(|&score| self.merit(score)).collect();
         let (score, noise) = (median(scores.iter().copied()), self.noise(&repeats::between(&merits, &[])));
         // Fitted to the simulation, which prints how often a gain of this size is kept.
-        let sigmas = (8.0 / f64::from(self.max_pairs.max(1)).sqrt()).max(1.8);
+        let sigmas = (8.5 / f64::from(self.max_pairs.max(1)).sqrt()).max(1.8);
         let smallest_gain = (sigmas * noise).max(self.min_gain * score.abs()).min(f64::MAX);
         Some(Sensitivity { score, noise, smallest_gain })
     }

@@ -12,7 +12,7 @@ const LATEST_RUNS: usize = 7;
 const EXACT_REPEATS: usize = 6;
 /// After so many candidates in a row are dismissed unrepeated, the incumbent's level is in doubt.
 const PATIENCE: u32 = 6;
-/// The same, once a rerun has found that level to be right.
+/// The same, once a rerun has found the level right and the candidate truly worse.
 const LONG_PATIENCE: u32 = 48;
 
 #[derive(Clone, Debug)]
@@ -58,8 +58,8 @@ impl Contest {
         let (first, fresh) = (self.rule.merit(first_score), self.rule.fresh(pairs));
         let (level, was_promising) = (self.level(), self.is_promising(first));
         let usual = spread(&self.repeats.at_least(level));
-        let moved = !pairs.is_empty() && level - median(fresh.old.iter().copied()) > usual;
-        let known = self.repeats.len() > 0;
+        let moved = !pairs.is_empty() && (level - median(fresh.old.iter().copied())).abs() > 2.0 * usual;
+        let really_lost = self.repeats.len() > 0 && median(fresh.gains.iter().copied()) < -0.7 * usual;
         if first != level {
             self.finest_step = self.finest_step.min((first - level).abs());
         } else if self.repeats.are_exact() {
@@ -73,12 +73,14 @@ impl Contest {
         self.patience = match pairs {
             _ if kept => PATIENCE,
             [] => self.patience.saturating_sub(1),
-            _ if was_promising || moved || !known => PATIENCE,
-            _ => LONG_PATIENCE,
+            _ if really_lost && !was_promising && !moved => LONG_PATIENCE,
+            _ => PATIENCE,
         };
         if kept {
             self.incumbent = if pairs.is_empty() { vec![first] } else { fresh.new };
             self.tied = false;
+        } else if moved {
+            self.incumbent = old;
         } else {
             self.incumbent.extend(fresh.old);
         }
@@ -163,7 +165,7 @@ impl Contest {
         let sure: Vec<f64> = fresh.gains.iter().zip(&fresh.new).map(|(gain, new)| gain.min(new - level)).collect();
         is_clear_lead(lead, new.len(), &[&earlier, present].concat(), earlier.len(), last_pair)
             || winnings(&fresh.gains) >= ODDS
-            || (!self.repeats.are_exact() && surprise(&sure, &earlier, present) >= ODDS)
+            || (!self.repeats.are_exact() && surprise(&sure, &earlier, present) >= ODDS / 2.0)
     }
 
     /// Giving up keeps nothing, so here the first score may count.
@@ -172,13 +174,15 @@ impl Contest {
         /// What each pair must gain, in spreads, to pay for itself.
         const TOLL: f64 = 0.5;
         const CREDIT: f64 = 0.5;
-        let level = middle(self.incumbent.iter().chain(&fresh.old).copied()).0;
+        let level = middle(self.incumbent.iter().chain(&fresh.old).rev().take(LATEST_RUNS).copied()).0;
         let spread = spread(&[&self.repeats.at_least(level), present].concat());
         let margin = (self.rule.margin(level) - spread).max(0.0);
-        if spread == 0.0 {
-            return first > level && first - level >= margin;
+        // An unbeaten candidate goes on, since one wild run can make the spread dwarf a real gain.
+        if first - level > margin && fresh.gains.iter().all(|&gain| gain > margin) {
+            return true;
         }
         let earned = |gain: f64| standardised(gain - margin, spread, LIMIT);
-        CREDIT + earned(first - level) + fresh.gains.iter().map(|&gain| earned(gain) - TOLL).sum::<f64>() > 0.0
+        spread > 0.0
+            && CREDIT + earned(first - level) + fresh.gains.iter().map(|&gain| earned(gain) - TOLL).sum::<f64>() > 0.0
     }
 }

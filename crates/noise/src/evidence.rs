@@ -1,6 +1,6 @@
 //! The three kinds of evidence that a gain is real. All values are merits: more is better.
 
-use crate::stats::{root_mean_square, spread, standardised, widest};
+use crate::stats::{median, spread, standardised, widest};
 
 /// A fair bet multiplies its stake by this at most once in so many tries, however often one looks.
 pub(crate) const ODDS: f64 = 400.0;
@@ -31,14 +31,17 @@ pub(crate) fn is_clear_lead(lead: f64, runs: usize, repeats: &[f64], earlier: us
 }
 
 /// What a stake of 1 has become by betting that the candidate wins each pair. Between equals the order of a pair is all
-/// that decides who wins it, so the bet is fair under any noise and any drift. Narrow pairs carry less of the stake.
+/// that decides who wins it, so the bet is fair under any noise and any drift. Narrow pairs and outliers carry less
+/// of the stake.
 pub(crate) fn winnings(gains: &[f64]) -> f64 {
     let mut wealth = 1.0;
     let mut sizes = Vec::with_capacity(gains.len());
     for &gain in gains {
         // Only sizes set the stake: they say nothing of who won.
         sizes.push(gain.abs());
-        wealth *= 1.0 + STAKE * standardised(gain, 0.6 * spread(&sizes), 1.0);
+        let is_outlier = sizes.len() > 2 && gain.abs() > 3.0 * median(sizes.iter().copied());
+        let stake = if is_outlier { STAKE / 3.0 } else { STAKE };
+        wealth *= 1.0 + stake * standardised(gain, 0.6 * spread(&sizes), 1.0);
     }
     wealth
 }
@@ -54,15 +57,17 @@ pub(crate) fn surprise(gains: &[f64], earlier: &[f64], present: &[f64]) -> f64 {
     const SLOPE: f64 = 1.5;
     const LIMIT: f64 = 3.0;
     let then = spread(earlier);
-    let now = then.max(root_mean_square(present));
-    let weight = |value, spread| SLOPE * standardised(value, spread, LIMIT);
-    let mut total: f64 = earlier.iter().map(|&size| weight(size, then).cosh()).sum();
+    let now = then.max(spread(present));
+    // The floor keeps one slow outlier from undoing several good pairs.
+    let weight = |value, spread| (SLOPE * standardised(value, spread, LIMIT)).exp().max(0.4);
+    let either_way = |value: f64, spread| weight(value, spread).midpoint(weight(-value, spread));
+    let mut total: f64 = earlier.iter().map(|&size| either_way(size, then)).sum();
     let mut count = earlier.len() as f64;
     let mut wealth = 1.0;
     for &gain in gains {
-        total += weight(gain, now).cosh();
+        total += either_way(gain, now);
         count += 1.0;
-        wealth *= weight(gain, now).exp() / (total / count);
+        wealth *= weight(gain, now) / (total / count);
     }
     wealth
 }

@@ -2,7 +2,7 @@
 
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
-pub(crate) fn sorted(values: impl IntoIterator<Item = f64>) -> Vec<f64> {
+fn sorted(values: impl IntoIterator<Item = f64>) -> Vec<f64> {
     let mut values: Vec<f64> = values.into_iter().collect();
     values.sort_by(f64::total_cmp);
     values
@@ -32,7 +32,7 @@ pub(crate) fn widest(sizes: &[f64]) -> f64 {
     sizes.iter().copied().fold(0.0, f64::max)
 }
 
-pub(crate) fn root_mean_square(sizes: &[f64]) -> f64 {
+fn root_mean_square(sizes: &[f64]) -> f64 {
     let unit = widest(sizes);
     if unit == 0.0 {
         return 0.0;
