@@ -17,6 +17,11 @@ impl Script {
         Self { command, file }
     }
 
+    /// The program that the command starts, without its quotes.
+    pub fn first_word(&self) -> Option<String> {
+        words(&self.command).next().map(|first| first.text)
+    }
+
     /// The command with `file` as its first word, and the rest untouched.
     pub fn with_file(&self, file: &Path) -> String {
         let Some(first) = words(&self.command).next() else { return self.command.clone() };
@@ -27,7 +32,7 @@ impl Script {
 
     /// The first word, if it is plainly a path and there is no file there.
     pub(crate) fn missing_file(&self) -> Option<String> {
-        let first = words(&self.command).next()?.text;
+        let first = self.first_word()?;
         (self.file.is_none() && first.contains('/') && !first.contains(['$', '~', '=', '`', '*'])).then_some(first)
     }
 
