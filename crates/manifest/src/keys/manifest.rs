@@ -36,8 +36,8 @@ table!(JudgeKeys {
     measure_cmd: Command,
     /// Files and folders of the candidate that an agent's edits never reach.
     frozen: List<CandidatePath>,
-    /// The most pairs of runs spent on one noisy comparison. Default: 16.
-    confirm_runs: Count<1, 10_000>,
+    /// The most pairs of runs spent on one noisy comparison. With 0, first scores are believed. Default: 16.
+    confirm_runs: Count<0, 10_000>,
     /// The smallest relative gain worth keeping: 0.01 is one percent. Default: 0.
     min_gain: Number<false>,
     /// Edits with a known effect, by which `crucible audit` tests the judge.

@@ -5,6 +5,7 @@ mod manifest;
 mod mistakes;
 mod profile;
 mod properties;
+mod schema;
 
 use std::fs;
 use std::path::PathBuf;

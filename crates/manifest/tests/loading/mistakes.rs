@@ -149,7 +149,7 @@ fn mistakes_in_the_other_tables() {
         ("[judge]\nfrozen = ['.']", "inside the candidate"),
         ("[judge]\nfrozen = ['src/*.c']", "is a pattern"),
         ("[judge]\nmin_gain = -0.1", "0 or more"),
-        ("[judge]\nconfirm_runs = 0", "from 1 to"),
+        ("[judge]\nconfirm_runs = 1.5", "a whole number"),
         ("[[judge]]", "single brackets"),
         ("[judge\ndirection = 'lower'", "unclosed table"),
         ("[judge]\nobjective = '''never closed", "not valid TOML"),
