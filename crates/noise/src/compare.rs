@@ -11,7 +11,7 @@ pub struct Sensitivity {
     pub score: f64,
     /// The standard deviation of one run, outliers aside.
     pub noise: f64,
-    /// The gain, in the score's unit, that a run would keep about four times in five. Zero if any gain would do.
+    /// The gain, in the score's unit, that a run would keep at least four times in five. Zero if any gain would do.
     pub smallest_gain: f64,
 }
 
