@@ -1,0 +1,64 @@
+//! Runs, their totals and their scores.
+
+use rusqlite::{Result, Row, params};
+
+use super::View;
+use crate::index::Sql;
+use crate::model::{Count, Run, RunDetail, Runs, Score, Standing};
+
+impl View<'_> {
+    pub(crate) fn runs(&self) -> Result<Runs> {
+        let runs = self.db.all("SELECT * FROM runs ORDER BY last_at DESC", [], |row| self.read_run(row))?;
+        Ok(Runs { state_dir: self.state.root().display().to_string(), runs })
+    }
+
+    pub(crate) fn run(&self, name: &str) -> Result<Option<RunDetail>> {
+        let Some(run) = self.db.first("SELECT * FROM runs WHERE name = ?", [name], |row| self.read_run(row))? else {
+            return Ok(None);
+        };
+        let counts = self.db.all(
+            "SELECT standing, count(*) FROM candidates WHERE run = ? AND standing != ? GROUP BY standing",
+            params![name, Standing::Measuring],
+            |row| Ok(Count { standing: row.get(0)?, candidates: row.get(1)? }),
+        )?;
+        Ok(Some(RunDetail { run, counts, active: self.active_jobs(name)? }))
+    }
+
+    pub(crate) fn scores(&self, run: &str) -> Result<Vec<Score>> {
+        self.db.all(
+            "SELECT name, standing, score, noise FROM candidates WHERE run = ? AND standing != ? ORDER BY rank",
+            params![run, Standing::Measuring],
+            |row| Ok(Score { candidate: row.get(0)?, standing: row.get(1)?, score: row.get(2)?, noise: row.get(3)? }),
+        )
+    }
+
+    fn read_run(&self, row: &Row) -> Result<Run> {
+        let outcome: Option<String> = row.get("outcome")?;
+        Ok(Run {
+            name: row.get("name")?,
+            live: outcome.is_none() && self.lives(row.get("engine")?),
+            revision: format!("{}-{}", self.progress.mark.epoch, row.get::<_, i64>("revision")?),
+            goal: row.get("goal")?,
+            backend: row.get("backend")?,
+            branch: row.get("branch")?,
+            direction: row.get("direction")?,
+            objective: row.get("objective")?,
+            score_task: row.get("score_task")?,
+            iterations: row.get("iterations")?,
+            started: row.get("started")?,
+            updated: row.get("updated")?,
+            outcome,
+            reason: row.get("reason")?,
+            candidates: row.get("candidates")?,
+            baseline: row.get("baseline")?,
+            best: row.get("best")?,
+            best_candidate: row.get("best_candidate")?,
+            cost_usd: row.get("cost_usd")?,
+            tokens: row.get("tokens")?,
+            agent_secs: row.get("agent_secs")?,
+            spent_secs: row.get("spent_secs")?,
+            cached_secs: row.get("cached_secs")?,
+            avoided_secs: row.get("avoided_secs")?,
+        })
+    }
+}
