@@ -36,6 +36,7 @@ events! {
     "command_started" => CommandStarted(TaskStarted),
     "command_result" => CommandResult(TaskResult),
     "verdict" => Verdict(VerdictReached),
+    "comparison" => Comparison(Compared),
     "run_started" => RunStarted(RunStarted),
     "run_resumed" => RunResumed(RunResumed),
     "turn_started" => TurnStarted(TurnStarted),
@@ -206,6 +207,18 @@ pub struct VerdictReached {
     pub verdict: Verdict,
 }
 
+/// How `compare`, or a control of `audit`, found B against A.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Compared {
+    /// The ids of its reruns derive from this.
+    pub id: Id,
+    pub a: Digest,
+    pub b: Digest,
+    /// `better`, `worse` or `indistinguishable`; `None` if a rerun had no score.
+    pub outcome: Option<String>,
+    pub pairs: Vec<(f64, f64)>,
+}
+
 /// Holds the judge as the run froze it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RunStarted {
@@ -239,6 +252,9 @@ pub struct TurnStarted {
     pub iter: u32,
     /// Names the turn's log.
     pub id: Id,
+    /// The dollars that it may spend, which is what it counts for if its cost is never known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_cost: Option<f64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -291,6 +307,8 @@ pub struct Row {
     pub valid: bool,
     #[serde(default)]
     pub solved: bool,
+    /// The score of its first reading, which chose it for reruns and is no evidence.
+    pub first_score: Option<f64>,
     /// The incumbent that the agent started from.
     pub parent: Option<Digest>,
     /// The commit that holds a kept candidate.

@@ -16,7 +16,7 @@ const DECAY: f64 = 0.995;
 pub enum Key<'a> {
     /// The starts and results of attempts with this digest and identity.
     Attempts(Digest, Id),
-    /// The starts and verdicts of readings of this digest, and the results of its builds.
+    /// The starts and verdicts of readings of this digest, the results of its builds, and its comparisons.
     Readings(Digest),
     /// The starts of all readings but reruns.
     AllReadings,
@@ -49,6 +49,7 @@ impl Key<'_> {
             }
             Event::Verdict(end) => [Some(Key::Readings(end.verdict.digest)), None],
             Event::BuildResult(end) => [Some(Key::Readings(end.build.digest)), None],
+            Event::Comparison(compared) => [Some(Key::Readings(compared.b)), None],
             Event::RunStarted(_) => [run, Some(Key::AllRuns)],
             Event::RunResumed(_)
             | Event::TurnStarted(_)

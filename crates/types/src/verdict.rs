@@ -70,6 +70,9 @@ pub struct Verdict {
     /// The image that holds the candidate, on Kubernetes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,
+    /// The attempt or the build whose log explains a verdict that is not valid.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub log: Option<Id>,
     #[serde(default)]
     pub time: TaskTime,
     #[serde(default)]

@@ -19,7 +19,9 @@ pub fn fold(walk: &Walk, digest: Digest, past: &[Option<Past>]) -> Folded {
     let graph = walk.plan.graph;
     let reports: Vec<_> = (0..graph.tasks.len()).map(|task| walk.report(task)).collect();
     let gating = || graph.topological.iter().copied().filter(|&task| walk.plan.gating[task]);
-    let blame = |task: usize| format!("{}: {}", reports[task].task, reports[task].note);
+    let blame = |verdict: &mut Verdict, task: usize| {
+        (verdict.note, verdict.log) = (format!("{}: {}", reports[task].task, reports[task].note), reports[task].id);
+    };
     let failed = gating().find(|&task| reports[task].status == Status::Fail);
     // A task that was asked for by name counts even if it is advisory: without it, the user got no answer.
     let asked = matches!(walk.scope, Scope::Only(_));
@@ -31,8 +33,11 @@ pub fn fold(walk: &Walk, digest: Digest, past: &[Option<Past>]) -> Folded {
     let mut unfinished = false;
     match (&walk.halt, failed) {
         (Some(Halt::BuildFailed(note)), _) => (verdict.inconclusive, verdict.note) = (false, note.clone()),
-        (Some(Halt::ShortCircuit(task)), _) if asked && stranded(task) => verdict.note = blame(*task),
-        (_, Some(task)) => (verdict.inconclusive, verdict.note) = (false, blame(task)),
+        (Some(Halt::ShortCircuit(task)), _) if asked && stranded(task) => blame(&mut verdict, *task),
+        (_, Some(task)) => {
+            verdict.inconclusive = false;
+            blame(&mut verdict, task);
+        }
         (Some(Halt::Aborted(note)), _) if asked || !all_passed => verdict.note = note.clone(),
         (Some(Halt::Truncated(note)), _) => verdict.note = note.clone(),
         _ if all_passed => {
@@ -42,7 +47,7 @@ pub fn fold(walk: &Walk, digest: Digest, past: &[Option<Past>]) -> Folded {
             verdict.solved = score.is_some_and(|grade| grade.solved);
         }
         _ => match gating().find(stranded) {
-            Some(task) => verdict.note = blame(task),
+            Some(task) => blame(&mut verdict, task),
             None => {
                 let open = gating().find(|&task| reports[task].status != Status::Pass).unwrap_or(graph.score_task);
                 (verdict.note, unfinished) = (format!("{} has no result yet", reports[open].task), true);
@@ -72,6 +77,7 @@ pub fn unmeasured(graph: Option<&Graph>, digest: Digest, note: String) -> Verdic
         note,
         isolation: None,
         image: None,
+        log: None,
         time: TaskTime::default(),
         detail: Detail { tasks: graph.map(blocked).unwrap_or_default(), own: serde_json::Map::new() },
     }

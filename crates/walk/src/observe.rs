@@ -4,11 +4,14 @@ use std::collections::BTreeSet;
 
 use crucible_manifest::{Baseline, Grading, JobKind};
 use crucible_types::{MAX_OUT_BYTES, Measurement, Out, excerpt};
+use serde_json::{Map, Value};
 
 use crate::json::{Object, strict_json};
 
 /// The most characters of a harness's note that go into a task's note. The log holds the whole `$OUT`.
 const NOTE_CHARS: usize = 2000;
+const DETAIL_BYTES: usize = 64 << 10;
+const DETAIL_DEPTH: usize = 64;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Observation {
@@ -65,7 +68,7 @@ pub struct VerdictLine {
     pub score: Option<f64>,
     pub solved: bool,
     pub note: String,
-    pub detail: serde_json::Map<String, serde_json::Value>,
+    pub detail: Map<String, Value>,
 }
 
 impl VerdictLine {
@@ -79,18 +82,36 @@ impl VerdictLine {
             _ => return Err("printed no verdict: no line of stdout starts with `{`".into()),
         };
         let line = Object::parse(text).map_err(|instead| format!("the verdict line {instead}"))?;
-        let detail = match line.value("detail").and_then(|text| serde_json::from_str(&strict_json(text)).ok()) {
-            Some(serde_json::Value::Object(fields)) => fields,
-            other => other.map(|value| ("value".to_owned(), value)).into_iter().collect(),
+        let valid = boolean(&line, "valid")?.ok_or("the verdict line has no `valid`")?;
+        let (valid, score, note) = match number(&line, "score") {
+            Ok(score) => (valid, score, note(&line)),
+            Err(flaw) if valid => (false, None, flaw),
+            Err(_) => (false, None, note(&line)),
         };
-        Ok(Self {
-            valid: boolean(&line, "valid")?.ok_or("the verdict line has no `valid`")?,
-            score: number(&line, "score")?,
-            solved: line.get("solved") == Some("true"),
-            note: note(&line),
-            detail,
-        })
+        Ok(Self { valid, score, solved: line.get("solved") == Some("true"), note, detail: detail(&line) })
     }
+}
+
+/// A script's own detail, in a form that can share an object with ours and be read back from the log.
+fn detail(line: &Object) -> Map<String, Value> {
+    fn depth(value: &Value) -> usize {
+        match value {
+            Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+            Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
+            _ => 0,
+        }
+    }
+    let Some(text) = line.value("detail") else { return Map::new() };
+    let parsed = (text.len() <= DETAIL_BYTES).then(|| serde_json::from_str(&strict_json(text)).ok()).flatten();
+    let mut fields = match parsed.filter(|value| depth(value) <= DETAIL_DEPTH) {
+        Some(Value::Object(fields)) => fields,
+        Some(value) => Map::from_iter([("value".to_owned(), value)]),
+        None => Map::from_iter([("excerpt".to_owned(), excerpt(text, NOTE_CHARS).into())]),
+    };
+    if let Some(tasks) = fields.remove("tasks") {
+        fields.insert("own_tasks".to_owned(), tasks);
+    }
+    fields
 }
 
 fn note(object: &Object) -> String {
