@@ -17,6 +17,8 @@ from toolchain import REFERENCE, SHARED, cc, scratch
 
 _FLAGS = ("-fsanitize=thread", "-O1", "-g")
 _REPORTED = 66
+# By default a second race on one address goes unreported, which would leave the findings to chance.
+_OPTIONS = f"exitcode={_REPORTED} suppress_equal_addresses=0 atexit_sleep_ms=0 handle_segv=0 allow_addr2line=1"
 _ADDR_NO_RANDOMIZE = 0x0040000
 _STARTS = 300
 
@@ -60,11 +62,9 @@ def _run(
 def _start(driver: Path, library: Path) -> tuple[Kernel, Path]:
     """Where a container forbids `personality`, about one address layout in ten will do, so draw until one does."""
     log = scratch("tsan")
-    # By default a second race on one address goes unreported, which would leave the findings to chance.
-    options = f"log_path='{log}' exitcode={_REPORTED} atexit_sleep_ms=0 suppress_equal_addresses=0 handle_segv=0"
     for _ in range(_STARTS):
         with suppress(SubstrateError):
-            return Kernel([driver], library, {"TSAN_OPTIONS": options}), log.parent
+            return Kernel([driver], library, {"TSAN_OPTIONS": f"{_OPTIONS} log_path='{log}'"}), log.parent
         for stale in log.parent.iterdir():
             stale.unlink()
     raise SubstrateError(f"ThreadSanitizer did not start in {_STARTS} tries")
