@@ -1,0 +1,202 @@
+//! Candidates as images: the base, then the candidate as built, then the reference.
+
+mod buildah;
+mod layer;
+mod registry;
+
+use std::collections::BTreeMap;
+use std::fs::{self, File, TryLockError};
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crucible_broker::{Build, BuildOrder, Fault, Origin};
+use crucible_manifest::{KubernetesProfile, Recipe};
+use crucible_trees::{Candidate, Store, TreeId};
+use crucible_types::Digest;
+use oci_client::Reference;
+use tokio::sync::Mutex;
+
+use self::buildah::{Install, machine};
+use self::layer::{Access, Placed};
+use self::registry::{Image, Registry};
+use crate::durable;
+
+pub(crate) const REFERENCE_DIR: &str = "/crucible/reference";
+const OWN_DIR: &str = "crucible";
+/// Logins expire, so a client is not kept for long.
+const CLIENT_AGE: Duration = Duration::from_secs(5 * 60);
+
+pub(crate) struct Images {
+    store: Arc<Store>,
+    recipe: Recipe,
+    repository: Reference,
+    architecture: String,
+    /// Holds the name of every image that was built here, and the compiler caches.
+    folder: PathBuf,
+    /// By `base_image` as written. Each is resolved once, so that all results of one process have one substrate.
+    bases: Mutex<BTreeMap<String, Base>>,
+}
+
+#[derive(Clone)]
+struct Base {
+    image: Arc<Image>,
+    registry: Arc<Registry>,
+    connected: Instant,
+}
+
+impl Images {
+    pub(crate) fn new(
+        profile: &KubernetesProfile,
+        recipe: &Recipe,
+        store: Arc<Store>,
+        folder: PathBuf,
+    ) -> Result<Self, Fault> {
+        base_name(recipe)?;
+        src_dir(recipe)?;
+        let architecture = profile.node_selector.get("kubernetes.io/arch").map_or("amd64", String::as_str).to_owned();
+        let repository = parse("[measure.kubernetes].registry", &profile.registry)?;
+        Ok(Self { store, recipe: recipe.clone(), repository, architecture, folder, bases: Mutex::default() })
+    }
+
+    async fn base(&self, recipe: &Recipe) -> Result<Base, Fault> {
+        let name = base_name(recipe)?;
+        let mut bases = self.bases.lock().await;
+        let known = bases.get(&name.whole());
+        if let Some(base) = known.filter(|base| base.connected.elapsed() < CLIENT_AGE) {
+            return Ok(base.clone());
+        }
+        let registry = Arc::new(Registry::new([&name, &self.repository], self.architecture.clone())?);
+        let image = match known {
+            Some(base) => base.image.clone(),
+            None => Arc::new(registry.describe(&name).await?),
+        };
+        let base = Base { image, registry, connected: Instant::now() };
+        bases.insert(name.whole(), base.clone());
+        Ok(base)
+    }
+
+    /// The digest of today's base image.
+    pub(crate) async fn base_digest(&self) -> Result<String, Fault> {
+        Ok(self.base(&self.recipe).await?.image.name.digest().unwrap_or_default().to_owned())
+    }
+
+    fn tagged(&self, tag: String) -> Reference {
+        Reference::with_tag(self.repository.registry().into(), self.repository.repository().into(), tag)
+    }
+
+    /// A base whose tag has moved makes another image of the same candidate.
+    fn tag(&self, digest: Digest, base: &Base) -> Reference {
+        self.tagged(format!("{}-{}", digest.hex(), Digest::of_json(&base.image.name.digest()).short()))
+    }
+
+    /// Asks the registry, which is the only one that knows.
+    pub(crate) async fn find(&self, digest: Digest) -> Result<Option<String>, Fault> {
+        let candidate = self.store.candidate(digest).ok();
+        let base = self.base(candidate.as_ref().map_or(&self.recipe, |candidate| &candidate.recipe)).await?;
+        Ok(base.registry.find(&self.tag(digest, &base)).await?.map(|image| image.whole()))
+    }
+
+    pub(crate) async fn build(&self, order: &BuildOrder) -> Result<Build, Fault> {
+        let reuse = |image| Ok(Build::Ready { image: Some(image), origin: Origin::Reused });
+        if let Some(image) = self.find(order.digest).await? {
+            return reuse(image);
+        }
+        let _lock = self.lock().await?;
+        if let Some(image) = self.find(order.digest).await? {
+            return reuse(image);
+        }
+        let candidate = self.store.candidate(order.digest).map_err(|error| match error {
+            crucible_trees::Error::UnknownDigest { .. } => Fault::Rejected(error.to_string()),
+            _ => Fault::Transport(error.to_string()),
+        })?;
+        let base = self.base(&candidate.recipe).await?;
+        let tag = self.tag(order.digest, &base);
+        let image = match self.assemble(order, &candidate, &base, &tag).await? {
+            Ok(image) => image.whole(),
+            Err(message) => return Ok(Build::Failed { message }),
+        };
+        let memo = self.folder.join(format!("image-{}", Digest::of(tag.whole()).hex()));
+        let origin = fs::read_to_string(&memo)
+            .map_or(Origin::Built, |old| Origin::Rebuilt(format!("its image {old} was deleted from the registry")));
+        durable::write(&memo, &image).map_err(machine)?;
+        Ok(Build::Ready { image: Some(image), origin })
+    }
+
+    /// Builds of one state folder take turns.
+    async fn lock(&self) -> Result<File, Fault> {
+        fs::create_dir_all(&self.folder).map_err(machine)?;
+        let file = File::create(self.folder.join("build.lock")).map_err(machine)?;
+        loop {
+            match file.try_lock() {
+                Ok(()) => return Ok(file),
+                Err(TryLockError::WouldBlock) => tokio::time::sleep(Duration::from_millis(50)).await,
+                Err(TryLockError::Error(error)) => return Err(machine(error)),
+            }
+        }
+    }
+
+    /// The inner error is the candidate's.
+    async fn assemble(
+        &self,
+        order: &BuildOrder,
+        candidate: &Candidate,
+        base: &Base,
+        tag: &Reference,
+    ) -> Result<Result<Reference, String>, Fault> {
+        let (store, recipe, folder) = (&*self.store, &candidate.recipe, &*self.folder);
+        let at = src_dir(recipe)?;
+        let access = if base.image.runs_as_root() { Access::Root } else { Access::Everyone };
+        let source = Placed { store, tree: candidate.source, at: &at, access, modified: None };
+        let (lower, mut layers) = match &recipe.install_cmd {
+            None => (base.image.clone(), vec![source.layer(&at, folder).map_err(machine)?]),
+            Some(command) => {
+                let installed = self.tagged(format!("installed-{}", crucible_types::Id::random()));
+                let install = Install { order, recipe, command, base: &base.image.name, source, folder };
+                if let Err(message) = install.push_as(&installed).await? {
+                    return Ok(Err(message));
+                }
+                (Arc::new(self.base(recipe).await?.registry.describe(&installed).await?), Vec::new())
+            }
+        };
+        // Last, so that the build can neither read the reference nor leave anything beside it.
+        let (tree, place) = (candidate.reference.unwrap_or_else(TreeId::empty), Path::new(&REFERENCE_DIR[1..]));
+        let reference = Placed { store, tree, at: place, access: Access::ReadOnly, modified: None };
+        layers.push(reference.layer(Path::new(OWN_DIR), folder).map_err(machine)?);
+        self.base(recipe).await?.registry.append(&lower, layers, &format!("/{}", at.display()), tag).await.map(Ok)
+    }
+}
+
+fn parse(key: &str, name: &str) -> Result<Reference, Fault> {
+    name.parse().map_err(|error| Fault::Rejected(format!("{key} `{name}` is not the name of an image: {error}")))
+}
+
+fn base_name(recipe: &Recipe) -> Result<Reference, Fault> {
+    let missing = || Fault::Rejected("the kubernetes executor needs [measure.build].base_image in the manifest".into());
+    parse("[measure.build].base_image", recipe.base_image.as_deref().ok_or_else(missing)?)
+}
+
+/// Relative to the image's root.
+fn src_dir(recipe: &Recipe) -> Result<PathBuf, Fault> {
+    let written = recipe.src_dir.as_deref().unwrap_or("/workspace");
+    let path: PathBuf = Path::new(written).components().filter(|part| *part != Component::RootDir).collect();
+    let is_plain = path.components().all(|part| matches!(part, Component::Normal(_)));
+    if !is_plain || path.as_os_str().is_empty() || path.starts_with(OWN_DIR) {
+        return Err(Fault::Rejected(format!(
+            "[measure.build].src_dir `{written}` must be a folder of its own, outside /{OWN_DIR}"
+        )));
+    }
+    Ok(path)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_candidate_gets_a_folder_of_its_own() {
+        let place = |path: &str| src_dir(&Recipe { src_dir: Some(path.into()), ..Default::default() }).ok();
+        assert_eq!(place("/opt//src/"), Some("opt/src".into()));
+        assert_eq!(["/", "/crucible/reference", "/a/../crucible"].map(place), [None, None, None]);
+    }
+}

@@ -1,0 +1,5 @@
+//! The executor against a real cluster and registry. `.ci/cluster` provides them.
+
+mod bed;
+mod images;
+mod jobs;
