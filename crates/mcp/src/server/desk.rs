@@ -1,0 +1,189 @@
+//! Checks what callers ask for against what this broker offers, and turns it into jobs. Every method may block.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use crucible_broker::{Broker, Call, Fault, InProcess, Substrate};
+use crucible_manifest::{JobKind, JobTemplate, Templates};
+use crucible_trees::{Candidate, Store, TreeId};
+use crucible_types::{Digest, Id, StateDir, excerpt};
+
+use super::gate::Demand;
+use super::job::{Order, Ticket, Work};
+use super::jobs::Jobs;
+use super::memo::Key;
+use crate::wire::{self, BuildRequest, Description, Reply, TaskRequest, TemplateSummary, Upload};
+
+/// A name travels in one environment variable, and is held in memory while its job waits.
+const MAX_TASK_NAME: usize = 32 << 10;
+/// The memo is consulted only with a view of the substrate that is younger than this.
+const FRESH_FOR: Duration = Duration::from_secs(10);
+
+/// Snapshots the broker's own `[repo].path` into its store.
+pub type OwnCandidate = Box<dyn Fn() -> Result<TreeId, Fault> + Send + Sync>;
+
+pub struct ServerConfig {
+    /// Port 0 takes any free one.
+    pub listen: std::net::SocketAddr,
+    pub token: crucible_types::Token,
+    /// It must be set up as `served`, so that it keeps receipts.
+    pub broker: Arc<InProcess>,
+    /// The store and the state folder that `broker` works in.
+    pub store: Arc<Store>,
+    pub state: StateDir,
+    /// What callers may run.
+    pub templates: Templates,
+    pub reference: Option<TreeId>,
+    pub caps: Vec<String>,
+    pub own_candidate: OwnCandidate,
+}
+
+pub(super) struct Desk {
+    pub(super) config: ServerConfig,
+    pub(super) jobs: Arc<Jobs>,
+    survey: Mutex<Survey>,
+    /// Keeps the names that callers give their runs apart from those given to earlier servers.
+    life: Id,
+}
+
+/// The substrate as it was last seen.
+#[derive(Clone)]
+struct Survey {
+    substrate: Substrate,
+    terms: Digest,
+    taken: Instant,
+}
+
+pub(super) enum BuildAnswer {
+    Started(Digest, Ticket),
+    Wanted(Vec<Digest>),
+}
+
+impl Survey {
+    fn take(config: &ServerConfig) -> Result<Self, Fault> {
+        let substrate = config.broker.substrate()?;
+        let terms = Digest::of_json(&(&config.templates.job, substrate.identity, substrate.limits, substrate.deadline));
+        Ok(Self { substrate, terms, taken: Instant::now() })
+    }
+}
+
+impl Desk {
+    pub(super) fn open(config: ServerConfig, runtime: tokio::runtime::Handle) -> Result<Self, Fault> {
+        let survey = Survey::take(&config)?;
+        let jobs = Jobs::new(config.broker.clone(), config.state.clone(), &survey.substrate, runtime);
+        Ok(Self { config, jobs, survey: Mutex::new(survey), life: Id::random() })
+    }
+
+    fn survey(&self, max_age: Duration) -> Result<Survey, Fault> {
+        let last = || self.survey.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = last().clone();
+        if known.taken.elapsed() < max_age {
+            return Ok(known);
+        }
+        Survey::take(&self.config).inspect(|survey| *last() = survey.clone())
+    }
+
+    pub(super) fn describe(&self) -> Result<Reply, Fault> {
+        let Survey { substrate, terms, .. } = self.survey(Duration::ZERO)?;
+        let (templates, caps) = (self.config.templates.clone(), self.config.caps.clone());
+        let (version, reference) = (wire::VERSION, self.config.reference);
+        Ok(Reply::Described(Box::new(Description { version, substrate, templates, reference, caps, terms })))
+    }
+
+    pub(super) fn list(&self) -> Reply {
+        let summary = |template: &JobTemplate| {
+            let kind = if matches!(template.kind, JobKind::Trace { .. }) { "trace" } else { "metrics" };
+            TemplateSummary { kind: kind.into(), gpus: template.gpus }
+        };
+        let templates = self.config.templates.job.iter().map(|(name, job)| (name.clone(), summary(job))).collect();
+        Reply::Jobs { templates, jobs: self.jobs.list() }
+    }
+
+    pub(super) fn upload(&self, Upload { tree, bundle }: Upload) -> Result<Reply, Fault> {
+        self.config.store.receive(&bundle.0).map_err(store_fault)?;
+        Ok(Reply::Wanted { objects: self.config.store.wanted(tree).map_err(store_fault)? })
+    }
+
+    pub(super) fn build(&self, request: &BuildRequest, traceparent: Option<String>) -> Result<BuildAnswer, Fault> {
+        let ServerConfig { store, broker, own_candidate, .. } = &self.config;
+        let digest = match (request.digest, request.tree) {
+            (Some(digest), _) if store.candidate(digest).is_ok() => digest,
+            (digest, Some(tree)) if digest.is_none_or(|digest| digest == self.candidate(tree).digest()) => {
+                let wanted = store.wanted(tree).map_err(store_fault)?;
+                if !wanted.is_empty() {
+                    return Ok(BuildAnswer::Wanted(wanted));
+                }
+                store.put_candidate(&self.candidate(tree)).map_err(store_fault)?
+            }
+            (Some(digest), _) if broker.is_built(digest)? => digest,
+            (Some(digest), Some(_)) => {
+                let cause = "its reference or its recipe is not the broker's";
+                return Err(Fault::Rejected(format!("this broker has never built {digest}, and cannot: {cause}")));
+            }
+            (Some(digest), None) => return Err(not_built(digest)),
+            (None, _) => store.put_candidate(&self.candidate(own_candidate()?)).map_err(store_fault)?,
+        };
+        let id = request.id.unwrap_or_else(|| Id::derived(&("build", digest)));
+        // A compiler would disturb an exclusive job, but finding an earlier build need not wait for one.
+        let demand = (!broker.is_built(digest)?).then(Demand::default);
+        let ticket = self.jobs.submit(Order { work: Work::Build(id, digest), demand, traceparent }, false)?;
+        Ok(BuildAnswer::Started(digest, ticket))
+    }
+
+    fn candidate(&self, source: TreeId) -> Candidate {
+        Candidate { source, reference: self.config.reference, recipe: self.config.templates.build.clone() }
+    }
+
+    pub(super) fn run(&self, request: TaskRequest, traceparent: Option<String>) -> Result<Ticket, Fault> {
+        let TaskRequest { digest, task, job, id, exclusive, terms, follow: _ } = request;
+        let memoized = id.is_none();
+        let survey = self.survey(if memoized { FRESH_FOR } else { Duration::MAX })?;
+        if terms.is_some_and(|terms| terms != survey.terms) {
+            return Err(Fault::Rejected("the broker's templates or substrate changed while it was in use".into()));
+        }
+        let gpus = self.template(&job, &survey.substrate)?.gpus;
+        if task.is_empty() || task.len() > MAX_TASK_NAME || task.contains('\0') {
+            return Err(Fault::Rejected(format!("a task's name must have 1 to {MAX_TASK_NAME} bytes, and no NUL")));
+        }
+        // The broker proper checks this too, but only after the job has waited for its turn.
+        if self.config.store.candidate(digest).is_err() && !self.config.broker.is_built(digest)? {
+            return Err(not_built(digest));
+        }
+        let id = match id {
+            Some(text) => text.parse().unwrap_or_else(|_| Id::derived(&(self.life, text, digest, &task, &job))),
+            None => Id::random(),
+        };
+        let call = Call { id, digest, task, job, exclusive };
+        let key = Key::new(&call, survey.terms);
+        let order = Order { work: Work::Task(call, key), demand: Some(Demand { gpus, exclusive }), traceparent };
+        self.jobs.submit(order, memoized)
+    }
+
+    fn template(&self, job: &str, substrate: &Substrate) -> Result<&JobTemplate, Fault> {
+        let templates = &self.config.templates.job;
+        match templates.get(job) {
+            Some(template) if template.gpus <= substrate.max_gpus => Ok(template),
+            Some(JobTemplate { gpus, .. }) => Err(Fault::Rejected(format!(
+                "the job `{job}` needs {gpus} GPUs, and the broker has {}",
+                substrate.max_gpus
+            ))),
+            None => {
+                let known = templates.keys().map(String::as_str).collect::<Vec<_>>().join("`, `");
+                let (job, known) = (excerpt(job, 200), excerpt(&known, 1000));
+                Err(Fault::Rejected(format!("the broker has no job template `{job}`; it has `{known}`")))
+            }
+        }
+    }
+}
+
+fn not_built(digest: Digest) -> Fault {
+    Fault::Rejected(format!("this broker has not built {digest}; `codegen_build` returns a digest that it has"))
+}
+
+fn store_fault(error: crucible_trees::Error) -> Fault {
+    use crucible_trees::Error::{Limit, Refused};
+    match error {
+        Refused { .. } | Limit { .. } => Fault::Rejected(error.to_string()),
+        _ => Fault::Transport(format!("the broker's store failed: {error}")),
+    }
+}
