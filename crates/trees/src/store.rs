@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use crucible_types::Digest;
 
@@ -22,8 +23,8 @@ pub struct Store {
     decoded: Mutex<Decoded>,
     /// Trees found whole, and the pack's count of losses when they were.
     pub(crate) whole: Mutex<(u64, HashMap<TreeId, Extent>)>,
-    /// Objects that another store has announced, each with the id of its list of chunks, until those are all here.
-    pub(crate) announced: Mutex<HashMap<Digest, (Header, Digest)>>,
+    /// Objects that another store has announced, until their chunks are all here: each one's list, and when.
+    pub(crate) announced: Mutex<HashMap<Digest, (Header, Digest, Instant)>>,
     /// Base folders that this process has compared with their trees.
     pub(crate) inspected: Mutex<HashSet<PathBuf>>,
 }

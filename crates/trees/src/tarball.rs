@@ -1,8 +1,6 @@
 //! A tree as a tar archive whose bytes depend on nothing else.
 
-use std::ffi::OsStr;
 use std::io::{self, Write};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use tar::{Builder, EntryType, Header};
@@ -79,11 +77,13 @@ fn begin(archive: &mut Builder<&mut dyn Write>, path: &Path, mode: Mode, size: u
     archive.append_data(&mut header(mode, size, time), path, io::empty()).map_err(Error::Output)
 }
 
+/// The builder's own way would tidy a target such as `./a//b`.
 fn link(archive: &mut Builder<&mut dyn Write>, path: &Path, target: &[u8]) -> io::Result<()> {
-    let mut header = header(Mode::Link, 0, LONG_AGO);
-    // The builder would tidy a short target such as `./a//b`, and writes a long one as it is.
-    match header.set_link_name_literal(target) {
-        Ok(()) => archive.append_data(&mut header, path, io::empty()),
-        Err(_) => archive.append_link(&mut header, path, OsStr::from_bytes(target)),
+    let mut entry = header(Mode::Link, 0, LONG_AGO);
+    if entry.set_link_name_literal(target).is_err() {
+        let mut long = header(Mode::Link, target.len() as u64 + 1, LONG_AGO);
+        long.set_entry_type(EntryType::GNULongLink);
+        archive.append_data(&mut long, "@LongLink", &[target, b"\0"].concat()[..])?;
     }
+    archive.append_data(&mut entry, path, io::empty())
 }

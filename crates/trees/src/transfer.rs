@@ -4,6 +4,9 @@
 //! the receiver takes the answer with [`Store::receive`]. A bundle is a run of headers and payloads. A large object
 //! travels as the id of its list of chunks, so that only the chunks that the receiver lacks follow.
 
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
+
 use crucible_types::Digest;
 use sha2::Digest as _;
 
@@ -18,6 +21,9 @@ use crate::tree::TreeId;
 pub const MAX_BUNDLE_BYTES: usize = 2 << 20;
 /// Past this many, unfinished large objects are forgotten, and asked for again.
 const MAX_ANNOUNCED: usize = 1 << 18;
+/// After this, an unfinished object is asked for again, so that a false list cannot stand in a true one's way for good.
+/// The chunks that have arrived stay.
+const ANNOUNCEMENT_LIFE: Duration = Duration::from_secs(60);
 /// An object is at least this many times as long as its list, which bounds the nesting of lists.
 const LIST_RATIO: u64 = 16;
 
@@ -38,7 +44,8 @@ impl Store {
 
     /// Asks for the next parts of a missing object, or puts it together if they are all here.
     fn want(&self, id: Digest, max_size: u64, wants: &mut Wants) -> Result<()> {
-        let Some((header, list)) = lock(&self.announced).get(&id).copied() else {
+        let announced = lock(&self.announced).get(&id).copied();
+        let Some((header, list, _)) = announced.filter(|(.., when)| when.elapsed() < ANNOUNCEMENT_LIFE) else {
             wants.add(id, 0);
             return Ok(());
         };
@@ -138,7 +145,7 @@ impl Store {
                     if announced.len() >= MAX_ANNOUNCED {
                         announced.clear();
                     }
-                    announced.insert(header.id, (header, list));
+                    announced.insert(header.id, (header, list, Instant::now()));
                 }
                 _ => return Err(MALFORMED),
             }
@@ -151,7 +158,7 @@ impl Store {
 #[derive(Default)]
 struct Wants {
     ids: Vec<Digest>,
-    seen: std::collections::HashSet<Digest>,
+    seen: HashSet<Digest>,
     bytes: u64,
 }
 

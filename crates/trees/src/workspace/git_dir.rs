@@ -14,8 +14,9 @@ use rayon::prelude::*;
 
 use super::git_files::{self, Index};
 use crate::disk::{self, Dir, Key, Stamps};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::mirror::FILES;
+use crate::objects::Kind;
 use crate::store::Store;
 use crate::times::LONG_AGO;
 use crate::tree::{self, TreeId};
@@ -39,7 +40,7 @@ pub(super) fn write(store: &Store, home: &Path, tree: TreeId, stamps: &Stamps) -
     let git = Dir::open(&home.join(FILES))?.claim(".git".as_ref())?;
     let objects = keep_only(&git, "objects")?;
     let packs = keep_only(&objects, "pack")?;
-    let commit = git_files::commit(tree).map_err(crate::Error::Output)?;
+    let commit = git_files::commit(tree).map_err(Error::Output)?;
     let name = commit.id.hex();
     put(&git, "HEAD", b"ref: refs/heads/main\n")?;
     put(&git, "config", CONFIG.as_bytes())?;
@@ -76,8 +77,8 @@ struct Contents<'a> {
 
 impl Contents<'_> {
     fn add(&mut self, tree: TreeId, key: Key, path: &mut Vec<u8>) -> Result<()> {
-        // Git knows the empty tree without being given it.
-        self.shared.extend(tree.node().map(|node| node.id));
+        // The store has no record of the empty tree until it is given one.
+        self.shared.push(if tree == TreeId::empty() { self.store.objects.put(Kind::Tree, &[])? } else { tree.0 });
         let len = path.len();
         for entry in tree::in_git_order(&self.store.entries(tree)?) {
             let key = key.child(&entry.name);
@@ -130,14 +131,14 @@ fn ensure_pack(store: &Store, dir: &Dir, stamps: &Stamps, members: &[Digest]) ->
     let names = ["pack", "idx"].map(|extension| OsString::from(format!("pack-{}.{extension}", id.hex())));
     // Their time is set far back, so a write shows even within the tick in which they were made.
     let is_untouched = |name: &OsStr| {
-        Ok::<_, crate::Error>(dir.meta(name)?.is_some_and(|meta| stamps.recall(dir.key.child(name), &meta).is_some()))
+        Ok::<_, Error>(dir.meta(name)?.is_some_and(|meta| stamps.recall(dir.key.child(name), &meta).is_some()))
     };
     if is_untouched(&names[0])? && is_untouched(&names[1])? {
         return Ok(names);
     }
     let [pack, index] = names.each_ref().map(|name| dir.remove(name).and_then(|()| dir.create(name, 0o444)));
     match git_files::pack(store, members, pack?, index?) {
-        Err(crate::Error::Output(cause)) => dir.about("write", &names[0], Err(cause))?,
+        Err(Error::Output(cause)) => dir.about("write", &names[0], Err(cause))?,
         written => written?,
     }
     for name in &names {

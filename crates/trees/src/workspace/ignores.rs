@@ -82,7 +82,7 @@ fn read_rules(dir: &Dir) -> Option<Vec<u8>> {
 fn compile(text: &[u8]) -> Gitignore {
     let mut builder = GitignoreBuilder::new(".");
     for line in text.split(|&byte| byte == b'\n').filter_map(crucible_types::decode) {
-        let _ = builder.add_line(None, &line);
+        let _ = builder.add_line(None, line.strip_suffix('\r').unwrap_or(&line));
     }
     builder.build().unwrap_or_else(|_| Gitignore::empty())
 }
