@@ -15,7 +15,7 @@ use tokio::io::AsyncReadExt;
 use tokio::process::Command;
 
 use super::layer::Placed;
-use super::registry::is_loopback;
+use super::registry::{auth_file, is_loopback};
 use crate::durable;
 
 const MESSAGE_BYTES: usize = 4000;
@@ -60,18 +60,8 @@ impl Install<'_> {
             Container(format!("crucible-{}", Digest::of(self.folder.as_os_str().as_encoded_bytes()).short()));
         container.remove();
         let proxy = format!("--http-proxy={}", self.recipe.network);
-        let base = format!("docker://{}", self.base);
-        succeed(&mut buildah([
-            "from",
-            "--quiet",
-            "--pull=false",
-            "--name",
-            &container.0,
-            &proxy,
-            tls(self.base),
-            &base,
-        ]))
-        .await?;
+        let mut from = self.logged_in(["from", "--pull=false", "--name", &container.0, &proxy], self.base)?;
+        succeed(from.arg(format!("docker://{}", self.base))).await?;
 
         let root = Path::new("/").join(self.source.at);
         let as_root = ["--user=0".into(), "--workingdir=/".into()];
@@ -102,10 +92,21 @@ impl Install<'_> {
         for (kept, inside) in caches.iter().filter(|(_, inside)| inside.starts_with(&root)) {
             succeed(buildah(["copy", "--quiet", &container.0]).args([kept, inside])).await?;
         }
-        let target = format!("docker://{tag}");
-        succeed(&mut buildah(["commit", "--quiet", "--disable-compression=false", tls(tag), &container.0, &target]))
-            .await?;
+        let mut commit = self.logged_in(["commit", "--disable-compression=false"], tag)?;
+        succeed(commit.arg(&container.0).arg(format!("docker://{tag}"))).await?;
         Ok(Ok(()))
+    }
+
+    /// A command that talks to the registry of `name`, with the login that we use ourselves. That is in a file without
+    /// a name, so no crash leaves it behind.
+    fn logged_in<const N: usize>(&self, arguments: [&str; N], name: &Reference) -> Result<Command, Fault> {
+        let mut logins = tempfile::tempfile_in(self.folder).map_err(machine)?;
+        logins.write_all(auth_file(name).as_bytes()).map_err(machine)?;
+        let mut command = buildah(arguments);
+        command
+            .args(["--quiet", "--authfile=/dev/stdin", &format!("--tls-verify={}", !is_loopback(name))])
+            .stdin(logins);
+        Ok(command)
     }
 
     /// A file as old as the newest thing in the caches.
@@ -173,10 +174,6 @@ fn buildah<const N: usize>(arguments: [&str; N]) -> Command {
     // Its `chroot` isolation has no process or network namespace.
     command.args(arguments).env_remove("BUILDAH_ISOLATION").stdin(Stdio::null()).kill_on_drop(true);
     command
-}
-
-fn tls(name: &Reference) -> &'static str {
-    if is_loopback(name) { "--tls-verify=false" } else { "--tls-verify=true" }
 }
 
 async fn succeed(command: &mut Command) -> Result<Output, Fault> {

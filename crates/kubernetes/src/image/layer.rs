@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crucible_trees::{Store, TreeId};
 use crucible_types::Digest;
@@ -58,6 +58,13 @@ impl Placed<'_> {
         let size = file.stream_position()?;
         file.rewind()?;
         Ok(Layer { file, size, digest, diff_id })
+    }
+
+    /// A file that a runtime would take for an order to delete another.
+    pub(super) fn whiteout(&self) -> io::Result<Option<PathBuf>> {
+        let files = self.store.changes(TreeId::empty(), self.tree).map_err(io::Error::other)?;
+        let is_whiteout = |path: &PathBuf| path.iter().any(|name| name.as_encoded_bytes().starts_with(b".wh."));
+        Ok(files.into_iter().map(|file| file.path).find(is_whiteout))
     }
 
     /// A plain archive.

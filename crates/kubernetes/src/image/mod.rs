@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use crucible_broker::{Build, BuildOrder, Fault, Origin};
 use crucible_manifest::{KubernetesProfile, Recipe};
 use crucible_trees::{Candidate, Store, TreeId};
-use crucible_types::Digest;
+use crucible_types::{Digest, Id, excerpt};
 use oci_client::Reference;
 use tokio::sync::Mutex;
 
@@ -148,10 +148,16 @@ impl Images {
         let at = src_dir(recipe)?;
         let access = if base.image.runs_as_root() { Access::Root } else { Access::Everyone };
         let source = Placed { store, tree: candidate.source, at: &at, access, modified: None };
+        if let Some(path) = source.whiteout().map_err(machine)? {
+            return Ok(Err(format!(
+                "an image cannot hold a name that starts with .wh.: {}",
+                excerpt(&path.to_string_lossy(), 500)
+            )));
+        }
         let (lower, mut layers) = match &recipe.install_cmd {
             None => (base.image.clone(), vec![source.layer(&at, folder).map_err(machine)?]),
             Some(command) => {
-                let installed = self.tagged(format!("installed-{}", crucible_types::Id::random()));
+                let installed = self.tagged(format!("installed-{}", Id::random()));
                 let install = Install { order, recipe, command, base: &base.image.name, source, folder };
                 if let Err(message) = install.push_as(&installed).await? {
                     return Ok(Err(message));

@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine as _};
 use bytes::Bytes;
 use crucible_broker::Fault;
 use crucible_types::Digest;
@@ -191,6 +192,17 @@ fn saved_login(registry: &str) -> RegistryAuth {
         }
         Err(_) => RegistryAuth::Anonymous,
     }
+}
+
+/// The login for this image's registry, as `containers-auth.json` spells it.
+pub(super) fn auth_file(name: &Reference) -> String {
+    let auths = match saved_login(name.registry()) {
+        RegistryAuth::Basic(user, password) => {
+            json!({name.registry(): {"auth": BASE64_STANDARD.encode(format!("{user}:{password}"))}})
+        }
+        RegistryAuth::Anonymous | RegistryAuth::Bearer(_) => json!({}),
+    };
+    json!({"auths": auths}).to_string()
 }
 
 fn descriptor(media_type: &str, digest: Digest, size: u64) -> OciDescriptor {

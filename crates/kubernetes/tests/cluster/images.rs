@@ -129,3 +129,11 @@ fn the_candidate_replaces_what_the_base_has_in_its_folder() {
         assert_eq!(bed.run(&sh(r#"ls >"$OUT""#)).out, Out::Text("renamed\n".into()));
     }
 }
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_file_that_no_image_can_hold_is_named() {
+    let bed = Bed::new();
+    bed.write("source/lib/.wh.main", "");
+    assert!(complaint(bed.build_within(LONG)).ends_with("lib/.wh.main"));
+}
