@@ -1,1 +1,24 @@
-//! Runs one confined process.
+//! Runs one confined process at a time, and ends all that it started.
+//!
+//! A [`Sandbox`] is a connection to a *keeper*: a small single-threaded process that enters the namespaces once, keeps
+//! a [`View`] of the file system ready, starts each command with `vfork`, and outlives `kill -9` of its owner for just
+//! long enough to end the command. The keeper is this same executable, diverted before `main`, so a program only has
+//! to link this crate.
+
+mod command;
+mod error;
+mod keeper;
+mod probe;
+mod pump;
+mod relay;
+mod sandbox;
+mod sys;
+mod terminal;
+mod view;
+mod wire;
+
+pub use command::{Command, Isolation, Outcome, Setup};
+pub use error::Error;
+pub use probe::{can_overlay, probe, unguarded};
+pub use sandbox::{Io, Sandbox};
+pub use view::{Access, View};

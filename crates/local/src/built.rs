@@ -1,0 +1,157 @@
+//! What builds left behind. A build's folder counts only once its notes are in it, and never changes after that.
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+
+use crucible_trees::{FileTimes, remove_all};
+use crucible_types::Digest;
+use serde::{Deserialize, Serialize};
+
+use crate::area::lock_of;
+use crate::lock::{self, Hold};
+
+pub(crate) const NOTES: &str = "notes.json";
+/// Beyond this many files, syncing the whole file system is quicker than syncing each.
+const FEW_FILES: usize = 32;
+
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Notes {
+    /// Of the sources, as the build saw them.
+    pub(crate) times: FileTimes,
+    /// For a build in a copy: where it ran, and the topmost paths of the tree that it changed.
+    pub(crate) stage: u32,
+    pub(crate) changed: Vec<OsString>,
+    /// What must be in the folder.
+    pub(crate) parts: Vec<OsString>,
+}
+
+/// A finished build, safe from `gc` while this lives.
+pub(crate) struct Built {
+    pub(crate) key: Digest,
+    pub(crate) dir: PathBuf,
+    pub(crate) notes: Notes,
+    _in_use: File,
+}
+
+impl Built {
+    pub(crate) fn is_whole(&self) -> bool {
+        self.notes.parts.iter().all(|part| self.dir.join(part).exists()) && self.dir.join(NOTES).exists()
+    }
+
+    pub(crate) fn changed(&self) -> Vec<PathBuf> {
+        self.notes.changed.iter().map(PathBuf::from).collect()
+    }
+}
+
+/// The builds of one area, by key.
+pub(crate) struct Shelf<'a> {
+    pub(crate) area: &'a Path,
+    pub(crate) state: &'a Path,
+}
+
+/// A build in the making. Dropping it removes the folder.
+pub(crate) struct Draft {
+    pub(crate) key: Digest,
+    pub(crate) dir: PathBuf,
+    committed: bool,
+    _locks: [File; 2],
+}
+
+impl Shelf<'_> {
+    fn dir(&self, key: Digest) -> PathBuf {
+        self.area.join("built").join(key.hex())
+    }
+
+    fn in_use(&self, key: Digest) -> io::Result<File> {
+        let file = lock::open(&lock_of(self.area, "built", key.hex()))?;
+        file.lock_shared().map(|()| file)
+    }
+
+    pub(crate) fn open(&self, key: Digest) -> io::Result<Option<Built>> {
+        let dir = self.dir(key);
+        if !dir.join(NOTES).exists() {
+            return Ok(None);
+        }
+        let _in_use = self.in_use(key)?;
+        let notes = fs::read(dir.join(NOTES)).ok().and_then(|json| serde_json::from_slice(&json).ok());
+        Ok(notes.map(|notes| Built { key, dir, notes, _in_use }).filter(Built::is_whole))
+    }
+
+    /// The right to build `key`, in an empty folder. `None` while someone else has it, or if they have just built it.
+    pub(crate) fn draft(&self, key: Digest) -> io::Result<Option<Draft>> {
+        let Some(turn) = lock::try_lock(&lock_of(self.area, "building", key.hex()), Hold::Alone)? else {
+            return Ok(None);
+        };
+        let in_use = self.in_use(key)?;
+        if self.open(key)?.is_some() {
+            return Ok(None);
+        }
+        let dir = self.dir(key);
+        remove_all(&dir.join(NOTES)).and_then(|()| remove_all(&dir))?;
+        fs::create_dir_all(&dir)?;
+        Ok(Some(Draft { key, dir, committed: false, _locks: [turn, in_use] }))
+    }
+
+    pub(crate) fn commit(&self, draft: &mut Draft, mut notes: Notes) -> io::Result<()> {
+        notes.parts = fs::read_dir(&draft.dir)?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<_>>()?;
+        // After a power cut, notes beside files that never reached the disk would be measured as the candidate.
+        sync_tree(&draft.dir)?;
+        let unfinished = draft.dir.join("notes.new");
+        fs::write(&unfinished, serde_json::to_vec(&notes)?)?;
+        fs::rename(unfinished, draft.dir.join(NOTES))?;
+        draft.committed = true;
+        fs::create_dir_all(self.memory())?;
+        File::create(self.memory().join(draft.key.hex())).map(drop)
+    }
+
+    /// Holds an empty file for each key that was ever built.
+    fn memory(&self) -> PathBuf {
+        self.state.join("local/ever-built")
+    }
+
+    pub(crate) fn was_ever_built(&self, key: Digest) -> bool {
+        self.memory().join(key.hex()).exists()
+    }
+
+    /// The newest build of a succession that hands on one compiler cache.
+    pub(crate) fn latest(&self, succession: Digest) -> io::Result<Option<Built>> {
+        let link = fs::read_link(lock_of(self.area, "latest", succession.hex()));
+        link.ok().and_then(|key| key.to_str()?.parse().ok()).map_or(Ok(None), |key| self.open(key))
+    }
+
+    pub(crate) fn set_latest(&self, succession: Digest, key: Digest) {
+        let link = lock_of(self.area, "latest", succession.hex());
+        // Any finished build is a sound start for the next, so neither a race nor a failure here matters.
+        _ = fs::remove_file(&link);
+        _ = symlink(key.to_string(), link);
+    }
+}
+
+impl Drop for Draft {
+    fn drop(&mut self) {
+        if !self.committed {
+            _ = remove_all(&self.dir);
+        }
+    }
+}
+
+fn sync_tree(top: &Path) -> io::Result<()> {
+    let one_by_one = || -> io::Result<bool> {
+        let (mut found, mut next) = (vec![(top.to_owned(), true)], 0);
+        while let Some((path, is_folder)) = found.get(next).cloned() {
+            next += 1;
+            for entry in is_folder.then(|| fs::read_dir(path)).transpose()?.into_iter().flatten() {
+                let (path, kind) = entry.and_then(|entry| Ok((entry.path(), entry.file_type()?)))?;
+                if found.len() > FEW_FILES {
+                    return Ok(false);
+                }
+                found.extend((kind.is_dir() || kind.is_file()).then_some((path, kind.is_dir())));
+            }
+        }
+        found.iter().rev().try_for_each(|(path, _)| File::open(path)?.sync_all()).map(|()| true)
+    };
+    if one_by_one().unwrap_or(false) { Ok(()) } else { Ok(rustix::fs::syncfs(File::open(top)?)?) }
+}

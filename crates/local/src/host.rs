@@ -1,0 +1,252 @@
+//! This machine as a place to run confined commands.
+
+use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
+use std::io::{BufRead, BufReader};
+use std::num::NonZero;
+use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+use std::{fs, io, thread};
+
+use crucible_broker::{Fault, Substrate};
+use crucible_manifest::{self as manifest, Profile};
+use crucible_sandbox::{Access, Command, Io, Isolation, Outcome};
+use crucible_types::{Digest, End, Stop};
+
+use crate::area::{self, Area};
+use crate::environment;
+use crate::fault::{OrTransport, from_sandbox};
+use crate::gpus::{Lease, Pool};
+use crate::grants::{self, Grant, Kind};
+use crate::layout::Layout;
+use crate::site::{Env, Paths, Site, resolved};
+use crate::slot::{Slot, Slots};
+
+const KEY: &str = "`isolation` under [measure.local] in the profile";
+
+#[derive(Debug, thiserror::Error)]
+pub enum NoIsolation {
+    #[error(
+        "this machine cannot isolate jobs, neither with namespaces ({namespaces}) nor with Landlock ({landlock}); \
+         to run them unconfined, set {KEY} to \"none\""
+    )]
+    Neither { namespaces: io::Error, landlock: io::Error },
+    #[error("{KEY} is \"{chosen}\", which this machine does not allow: {cause}")]
+    Unavailable { chosen: &'static str, cause: io::Error },
+}
+
+pub struct Host {
+    pub(crate) site: Site,
+    pub(crate) profile: Profile,
+    pub(crate) isolation: Isolation,
+    pub(crate) identity: Digest,
+    pub(crate) gpus: Pool,
+    pub(crate) slots: Slots,
+    ground: Mutex<Option<Arc<Ground>>>,
+}
+
+/// What takes some looking around, and is only needed once something runs.
+pub(crate) struct Ground {
+    pub(crate) paths: Paths,
+    pub(crate) grants: Vec<Grant>,
+    /// What editable Python installs import from, if that needs redirecting.
+    pub(crate) imports: Vec<PathBuf>,
+    pub(crate) area: Area,
+}
+
+/// A command, with all that differs between a job, a build and an agent.
+pub(crate) struct Launch<'a> {
+    pub(crate) layout: Layout,
+    pub(crate) argv: Vec<OsString>,
+    /// Beyond the inherited variables and those that name folders.
+    pub(crate) env: Env,
+    pub(crate) pass_env: &'a [String],
+    pub(crate) network: bool,
+    pub(crate) gpus: Lease,
+    pub(crate) limit: Option<Duration>,
+}
+
+impl Host {
+    /// Chooses the isolation. It writes nothing, and takes well under a millisecond.
+    pub fn new(profile: &Profile, site: Site) -> Result<Self, NoIsolation> {
+        let isolation = choose(profile.local.isolation, crucible_sandbox::probe)?;
+        let gpus = Pool::new(&site.env, profile.max_gpus);
+        let models: BTreeSet<_> =
+            gpus.0.iter().map(|gpu| (&gpu.model, &gpu.driver)).filter(|(model, _)| !model.is_empty()).collect();
+        let value = |name| Some((name, site.env.get(OsStr::new(name))?.as_bytes()));
+        let passed: BTreeSet<_> = profile.local.pass_env.iter().filter_map(value).collect();
+        let identity = Digest::of_json(&(machine(), models, isolation, profile.local.network, passed));
+        let (profile, slots, ground) = (profile.clone(), Slots::default(), Mutex::default());
+        Ok(Self { site, profile, isolation, identity, gpus, slots, ground })
+    }
+
+    pub fn site(&self) -> &Site {
+        &self.site
+    }
+
+    pub fn substrate(&self) -> Substrate {
+        // A path that comes into being changes what a job can do, just as naming it does.
+        let granted = |paths: &[PathBuf]| {
+            paths.iter().map(|path| (path.as_os_str().to_owned(), path.exists())).collect::<BTreeSet<_>>()
+        };
+        Substrate {
+            identity: self.identity,
+            limits: Digest::of_json(&(granted(&self.profile.local.writable), granted(&self.profile.local.readable))),
+            deadline: self.profile.deadline,
+            isolation: self.isolation.name().into(),
+            unguarded: crucible_sandbox::unguarded(self.isolation).into_iter().map(String::from).collect(),
+            max_inflight: self
+                .profile
+                .max_inflight
+                .unwrap_or_else(|| thread::available_parallelism().map_or(1, NonZero::get)),
+            max_gpus: self.profile.max_gpus.unwrap_or(self.gpus.0.len() as u32),
+            one_machine: true,
+            detached: false,
+        }
+    }
+
+    /// A folder for workspaces, hidden like the state. A tool that searches its parents never meets the checkout.
+    pub fn work_area(&self) -> io::Result<PathBuf> {
+        let dir = self.ground().map_err(io::Error::other)?.area.dir.join("work");
+        fs::create_dir_all(&dir).map(|()| dir)
+    }
+
+    pub(crate) fn ground(&self) -> Result<Arc<Ground>, Fault> {
+        let mut known = self.ground.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(ground) = &*known {
+            return Ok(Arc::clone(ground));
+        }
+        let mut paths = self.site.paths();
+        let area = Area::open(&paths, self.isolation).or_transport("make room for jobs in the state folder")?;
+        paths.project.extend(area::bases());
+        let grants = grants::find(&self.site, &self.profile.local, &paths);
+        let environments = grants.iter().filter(|grant| grant.kind == Kind::Environment && !self.mounts());
+        let imports = environments.flat_map(|grant| grants::editable_installs(&grant.path)).collect();
+        Ok(Arc::clone(known.insert(Arc::new(Ground { paths, grants, imports, area }))))
+    }
+
+    /// After a fault: folders may have been deleted since they were looked at.
+    pub(crate) fn forget(&self) {
+        *self.ground.lock().unwrap_or_else(PoisonError::into_inner) = None;
+        self.slots.close();
+    }
+
+    pub(crate) fn mounts(&self) -> bool {
+        self.isolation == Isolation::Namespaces
+    }
+
+    /// Lends `body` a slot. After a fault the slot is not trusted again.
+    pub(crate) fn with_slot<T>(
+        &self,
+        ground: &Ground,
+        body: impl FnOnce(&mut Slot) -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
+        let taken = self.slots.take(&ground.area.dir).or_transport("make a job's folders");
+        let result = taken.and_then(|mut slot| body(&mut slot).inspect(|_| self.slots.give_back(slot)));
+        if matches!(result, Err(Fault::Transport(_))) {
+            self.forget();
+        }
+        result
+    }
+
+    pub(crate) fn run(
+        &self,
+        ground: &Ground,
+        slot: &mut Slot,
+        launch: Launch,
+        io: Io,
+        stop: &Stop,
+    ) -> Result<Outcome, Fault> {
+        let Launch { mut layout, argv, env: own, pass_env, network, gpus, limit } = launch;
+        layout.view.devices = gpus.devices();
+        let mut env = environment::inherited(&self.site.env, network, pass_env);
+        if layout.dir != ground.paths.checkout {
+            environment::redirect(&mut env, &ground.imports, |dir| ground.moved(dir, &layout.dir));
+        }
+        env.insert("TMPDIR".into(), layout.lend("tmp", Access::Write, &slot.tmp()).into());
+        env.extend([("HOME".into(), layout.home.into()), ("PWD".into(), layout.dir.clone().into())]);
+        env.extend(own);
+        gpus.announce(&self.site.env, &mut env);
+
+        let writable = ground.grants.iter().filter(|grant| grant.kind == Kind::Writable);
+        let disks = [&ground.area.dir].into_iter().chain(writable.map(|grant| &grant.path)).cloned().collect();
+        let command = Command { argv, env: environment::as_list(env), dir: layout.dir, limit, disks };
+        let locks: Vec<_> = gpus.locks.iter().map(AsFd::as_fd).collect();
+        let sandbox = slot.sandbox(self.isolation, network).map_err(from_sandbox)?;
+        let mut outcome = sandbox.run(&layout.view, &command, io, &locks, stop).map_err(from_sandbox)?;
+        slot.litter.append(&mut outcome.litter);
+        // A service manager or a batch system ends the engine and its jobs with one signal, in any order.
+        const TERMINATED: i32 = rustix::process::Signal::TERM.as_raw();
+        let terminated = outcome.end == End::Signal(TERMINATED) || outcome.end == End::Exit(128 + TERMINATED);
+        if terminated && stop.wait(Duration::from_millis(100)) { Err(Fault::Cancelled) } else { Ok(outcome) }
+    }
+}
+
+impl Ground {
+    /// Where a folder of the checkout is in a copy of it. Python environments stay where they are.
+    fn moved(&self, dir: &Path, copy: &Path) -> Option<PathBuf> {
+        let real = Some(dir).filter(|dir| dir.is_absolute()).map(resolved)?;
+        let inside = real.strip_prefix(&self.paths.checkout).ok()?;
+        let stays = |grant: &Grant| real.starts_with(&grant.path) && grant.path.starts_with(&self.paths.checkout);
+        (!self.grants.iter().any(stays)).then(|| copy.join(inside))
+    }
+}
+
+pub(crate) fn shell_command(command: &str) -> Vec<OsString> {
+    ["/bin/sh", "-c", command].map(OsString::from).into()
+}
+
+fn choose(
+    asked: Option<manifest::Isolation>,
+    probe: impl Fn(Isolation) -> io::Result<()>,
+) -> Result<Isolation, NoIsolation> {
+    let chosen = match asked {
+        Some(manifest::Isolation::Namespaces) => Isolation::Namespaces,
+        Some(manifest::Isolation::Landlock) => Isolation::Landlock,
+        Some(manifest::Isolation::None) => Isolation::None,
+        None => {
+            let Err(namespaces) = probe(Isolation::Namespaces) else { return Ok(Isolation::Namespaces) };
+            let Err(landlock) = probe(Isolation::Landlock) else { return Ok(Isolation::Landlock) };
+            return Err(NoIsolation::Neither { namespaces, landlock });
+        }
+    };
+    probe(chosen).map(|()| chosen).map_err(|cause| NoIsolation::Unavailable { chosen: chosen.name(), cause })
+}
+
+/// The machine's id, name and processor. Containers share the first with their image, and may share the second.
+fn machine() -> (String, String, Option<String>) {
+    let id = fs::read_to_string("/etc/machine-id").unwrap_or_default();
+    let name = rustix::system::uname().nodename().to_string_lossy().into_owned();
+    // The kernel describes only as many processors as are read.
+    let lines =
+        fs::File::open("/proc/cpuinfo").into_iter().flat_map(|file| BufReader::with_capacity(512, file).lines());
+    let mut first = lines.map_while(Result::ok).take_while(|line| !line.is_empty());
+    (id, name, first.find(|line| line.starts_with("model name") || line.starts_with("CPU part")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn only(allowed: &[Isolation]) -> impl Fn(Isolation) -> io::Result<()> {
+        move |asked| if allowed.contains(&asked) { Ok(()) } else { Err(io::Error::other("forbidden")) }
+    }
+
+    #[test]
+    fn the_default_is_the_strongest_and_never_none() {
+        use Isolation::{Landlock, Namespaces};
+        assert_eq!(choose(None, only(&[Landlock, Namespaces])).unwrap(), Namespaces);
+        assert_eq!(choose(None, only(&[Landlock])).unwrap(), Landlock);
+        let refusal = choose(None, only(&[Isolation::None])).unwrap_err().to_string();
+        assert!(refusal.contains("`isolation` under [measure.local]") && refusal.contains("forbidden"), "{refusal}");
+    }
+
+    #[test]
+    fn a_choice_is_never_replaced() {
+        let refusal = choose(Some(manifest::Isolation::Namespaces), only(&[Isolation::Landlock])).unwrap_err();
+        assert!(refusal.to_string().starts_with("`isolation` under [measure.local] in the profile is \"namespaces\""));
+    }
+}

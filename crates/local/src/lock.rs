@@ -1,0 +1,58 @@
+//! Locks between engines. The kernel drops them with their holder, so none is ever stale.
+
+use std::fs::{File, OpenOptions, TryLockError};
+use std::io;
+use std::path::Path;
+use std::time::Duration;
+
+use crucible_broker::{Fault, Watch};
+
+/// A blocking `flock` cannot be stopped, so waiting is done by looking again.
+const LOOK_AGAIN: Duration = Duration::from_millis(20);
+
+#[derive(Clone, Copy)]
+pub(crate) enum Hold {
+    Shared,
+    Alone,
+}
+
+/// The file is made if need be, and must never be removed.
+pub(crate) fn open(path: &Path) -> io::Result<File> {
+    OpenOptions::new().read(true).append(true).create(true).open(path)
+}
+
+/// `None` if someone else has it.
+pub(crate) fn try_lock(path: &Path, hold: Hold) -> io::Result<Option<File>> {
+    try_hold(open(path)?, hold)
+}
+
+pub(crate) fn try_hold(file: File, hold: Hold) -> io::Result<Option<File>> {
+    let taken = match hold {
+        Hold::Shared => file.try_lock_shared(),
+        Hold::Alone => file.try_lock(),
+    };
+    match taken {
+        Ok(()) => Ok(Some(file)),
+        Err(TryLockError::WouldBlock) => Ok(None),
+        Err(TryLockError::Error(error)) => Err(error),
+    }
+}
+
+/// Tries until `attempt` has something, telling the watcher meanwhile what it waits for.
+pub(crate) fn wait_for<T>(
+    what: &str,
+    watch: &Watch,
+    mut attempt: impl FnMut() -> Result<Option<T>, Fault>,
+) -> Result<T, Fault> {
+    if let Some(got) = attempt()? {
+        return Ok(got);
+    }
+    (watch.waiting)(Some(format!("waiting for {what}")));
+    while !watch.stop.wait(LOOK_AGAIN) {
+        if let Some(got) = attempt()? {
+            (watch.waiting)(None);
+            return Ok(got);
+        }
+    }
+    Err(Fault::Cancelled)
+}

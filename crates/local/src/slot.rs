@@ -1,0 +1,154 @@
+//! A slot is all that one command at a time needs: a sandbox and its folders. Slots are recycled, within an engine and
+//! from one engine to the next, because making one costs more than a short job.
+
+use std::fs::{self, File, Permissions};
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::thread::{self, JoinHandle};
+
+use crucible_sandbox::{Error, Isolation, Sandbox, Setup};
+use crucible_trees::remove_all;
+
+use crate::area::lock_of;
+use crate::copied::Copies;
+use crate::copy::has_attributes;
+use crate::lock::{Hold, try_lock};
+
+pub(crate) struct Slot {
+    sandbox: Option<Sandbox>,
+    pub(crate) copies: Copies,
+    dir: PathBuf,
+    /// Folders to remove before the next command.
+    pub(crate) litter: Vec<PathBuf>,
+    lock: File,
+}
+
+impl Slot {
+    fn claim(area: &Path) -> io::Result<Self> {
+        for number in 0u32.. {
+            if let Some(lock) = try_lock(&lock_of(area, "slots", number), Hold::Alone)? {
+                let dir = area.join("slots").join(number.to_string());
+                let mut slot = Self { sandbox: None, copies: Copies::at(dir.clone()), dir, litter: Vec::new(), lock };
+                return slot.clean().map(|()| slot);
+            }
+        }
+        Err(io::ErrorKind::QuotaExceeded.into())
+    }
+
+    /// The folder of `$OUT`.
+    pub(crate) fn out(&self) -> PathBuf {
+        self.dir.join("out")
+    }
+
+    pub(crate) fn tmp(&self) -> PathBuf {
+        self.dir.join("tmp")
+    }
+
+    pub(crate) fn sandbox(&mut self, isolation: Isolation, network: bool) -> Result<&mut Sandbox, Error> {
+        let setup = Setup { isolation, network, scratch: self.dir.join("scratch") };
+        let serving = self.sandbox.take().and_then(|mut sandbox| sandbox.serves(&setup).then_some(sandbox));
+        let sandbox = match serving {
+            Some(sandbox) => sandbox,
+            None => {
+                empty(&setup.scratch)?;
+                Sandbox::start(setup, self.lock.try_clone()?)?
+            }
+        };
+        Ok(self.sandbox.insert(sandbox))
+    }
+
+    fn clean(&mut self) -> io::Result<()> {
+        self.litter.drain(..).try_for_each(|dir| remove_all(&dir))?;
+        empty(&self.out()).and_then(|()| empty(&self.tmp()))
+    }
+
+    /// Whether cleaning could take a while.
+    fn is_littered(&self) -> bool {
+        !self.litter.is_empty() || !is_as_new(&self.out()) || !is_as_new(&self.tmp())
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        self.sandbox = None;
+        self.litter.push(self.dir.join("scratch"));
+        _ = self.clean();
+    }
+}
+
+const PRIVATE: u32 = 0o700;
+
+fn is_as_new(dir: &Path) -> bool {
+    !has_attributes(dir)
+        && fs::symlink_metadata(dir).is_ok_and(|found| found.is_dir() && found.permissions().mode() & 0o1777 == PRIVATE)
+        && fs::read_dir(dir).is_ok_and(|mut entries| entries.next().is_none())
+}
+
+/// Makes `dir` an empty folder. It stays the same folder if it can, since a sandbox set up for it then still fits.
+fn empty(dir: &Path) -> io::Result<()> {
+    if fs::symlink_metadata(dir).is_ok_and(|found| found.is_dir()) {
+        _ = fs::read_dir(dir).and_then(|mut entries| entries.try_for_each(|entry| remove_all(&entry?.path())));
+    }
+    if !is_as_new(dir) {
+        remove_all(dir)?;
+        fs::create_dir_all(dir)?;
+        fs::set_permissions(dir, Permissions::from_mode(PRIVATE))?;
+    }
+    Ok(())
+}
+
+/// The slots that this engine holds and is not using.
+#[derive(Default)]
+pub(crate) struct Slots(Mutex<Idle>);
+
+#[derive(Default)]
+struct Idle {
+    clean: Vec<Slot>,
+    cleaning: Vec<JoinHandle<io::Result<Slot>>>,
+}
+
+impl Idle {
+    fn finish_cleaning(&mut self) {
+        self.clean.extend(self.cleaning.drain(..).filter_map(|thread| thread.join().ok()?.ok()));
+    }
+}
+
+impl Slots {
+    fn idle(&self) -> MutexGuard<'_, Idle> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Waits for all cleaning, so that removing one job's files cannot disturb the next job's timing.
+    pub(crate) fn take(&self, area: &Path) -> io::Result<Slot> {
+        let mut cleaned = Idle { clean: Vec::new(), cleaning: std::mem::take(&mut self.idle().cleaning) };
+        cleaned.finish_cleaning();
+        let mut idle = self.idle();
+        idle.clean.append(&mut cleaned.clean);
+        let slot = idle.clean.pop();
+        drop(idle);
+        slot.map_or_else(|| Slot::claim(area), Ok)
+    }
+
+    /// Returns at once: the job's result should be on record before its files are cleared away.
+    pub(crate) fn give_back(&self, mut slot: Slot) {
+        if !slot.is_littered() {
+            self.idle().clean.push(slot);
+        } else if let Ok(thread) = thread::Builder::new().spawn(move || slot.clean().map(|()| slot)) {
+            self.idle().cleaning.push(thread);
+        }
+    }
+
+    /// Lets go of every idle slot.
+    pub(crate) fn close(&self) {
+        let mut idle = std::mem::take(&mut *self.idle());
+        idle.finish_cleaning();
+    }
+}
+
+impl Drop for Slots {
+    fn drop(&mut self) {
+        self.close();
+    }
+}

@@ -1,0 +1,172 @@
+//! A command's processes: watched while they run, and all ended with it.
+//!
+//! Every orphan becomes the keeper's child, so none is left exactly when the keeper has no children.
+
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::time::{Duration, Instant};
+use std::{fs, io};
+
+use crucible_types::End;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
+use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, kill_process_group, wait};
+
+use super::gauges::{self, Crowd, OomKills, Process};
+use crate::command::{Command, Outcome};
+use crate::error::{Doing, Error};
+use crate::sys;
+
+/// Between being asked to end and being killed.
+const GRACE: Duration = Duration::from_secs(1);
+/// How often a running command's disks and numbers are looked at.
+const TICK: Duration = Duration::from_millis(100);
+
+pub(super) struct Family {
+    /// The keeper is the first process of its own PID namespace.
+    namespaced: bool,
+    /// The keeper's id as `/proc` has it.
+    own: i32,
+    deaths: OwnedFd,
+    oom_kills: OomKills,
+}
+
+/// What a wait was ended by.
+#[derive(PartialEq)]
+enum Woken {
+    TimeOrDeath,
+    Stop,
+    OwnerGone,
+}
+
+impl Family {
+    pub(super) fn found(namespaced: bool) -> io::Result<Self> {
+        // Signalling "everyone" is only right in there.
+        assert!(!namespaced || getpid().is_init());
+        rustix::process::set_child_subreaper(Some(getpid())).doing("adopt orphans")?;
+        let own = fs::read_link("/proc/self")?.to_str().and_then(|id| id.parse().ok());
+        let own = own.ok_or(io::ErrorKind::InvalidData)?;
+        Ok(Self { namespaced, own, deaths: sys::child_signals()?, oom_kills: OomKills::default() })
+    }
+
+    /// Runs the process that `start` makes. However that goes, no process is left.
+    pub(super) fn run(
+        &mut self,
+        command: &Command,
+        owner: BorrowedFd,
+        start: impl FnOnce() -> Result<Pid, Error>,
+    ) -> Result<Outcome, Error> {
+        self.oom_kills.mark();
+        let began = Instant::now();
+        let outcome = start().and_then(|first| self.watch(first, began, command, owner));
+        self.kill_all();
+        let mut outcome = outcome?;
+        outcome.disk_full |= gauges::any_full(&command.disks);
+        let killed = matches!(outcome.end, End::Signal(libc::SIGKILL) | End::Exit(137));
+        if killed && !outcome.runaway && self.oom_kills.happened() {
+            outcome.end = End::OutOfMemory;
+        }
+        Ok(outcome)
+    }
+
+    fn watch(&self, first: Pid, began: Instant, command: &Command, owner: BorrowedFd) -> Result<Outcome, Error> {
+        let limit = command.limit.unwrap_or(Duration::MAX);
+        let (mut next_tick, mut crowd) = (TICK, Crowd::default());
+        let (mut disk_full, mut runaway) = (false, false);
+        let end = loop {
+            let woken = self.sleep(owner, PollFlags::IN, limit.min(next_tick).saturating_sub(began.elapsed()))?;
+            if let (Some(end), _) = reap(Some(first)) {
+                break end;
+            }
+            if woken == Woken::Stop {
+                self.ask_to_end(owner)?;
+            }
+            if woken != Woken::TimeOrDeath {
+                return Err(Error::Stopped);
+            }
+            if began.elapsed() >= limit {
+                self.ask_to_end(owner)?;
+                break End::TimedOut(limit.as_secs_f64());
+            }
+            if began.elapsed() >= next_tick {
+                next_tick = began.elapsed() + TICK;
+                disk_full = disk_full || gauges::any_full(&command.disks);
+                runaway = crowd.is_runaway(self.own);
+                if runaway {
+                    break End::Signal(libc::SIGKILL);
+                }
+            }
+        };
+        Ok(Outcome { end, secs: began.elapsed().as_secs_f64(), disk_full, runaway, litter: Vec::new() })
+    }
+
+    fn sleep(&self, owner: BorrowedFd, events: PollFlags, limit: Duration) -> io::Result<Woken> {
+        let mut polled = [PollFd::new(&self.deaths, PollFlags::IN), PollFd::new(&owner, events)];
+        match poll(&mut polled, Timespec::try_from(limit).ok().as_ref()) {
+            Ok(_) | Err(Errno::INTR) => {}
+            Err(error) => return Err(error.into()),
+        }
+        _ = rustix::io::read(&self.deaths, &mut [0; size_of::<libc::signalfd_siginfo>()]);
+        Ok(match polled[1].revents() {
+            events if events.is_empty() => Woken::TimeOrDeath,
+            events if events.contains(PollFlags::HUP) => Woken::OwnerGone,
+            _ => Woken::Stop,
+        })
+    }
+
+    fn ask_to_end(&self, owner: BorrowedFd) -> io::Result<()> {
+        if self.namespaced {
+            _ = kill_process_group(Pid::INIT, Signal::TERM);
+        } else {
+            for process in gauges::descendants(self.own) {
+                _ = Pid::from_raw(process.id).map(|pid| kill_process(pid, Signal::TERM));
+            }
+        }
+        let asked = Instant::now();
+        while reap(None).1
+            && asked.elapsed() < GRACE
+            && self.sleep(owner, PollFlags::empty(), GRACE.saturating_sub(asked.elapsed()))? != Woken::OwnerGone
+        {
+        }
+        Ok(())
+    }
+
+    fn kill_all(&self) {
+        while reap(None).1 {
+            if self.namespaced {
+                // The group of process 1 is how `kill` spells everyone else in the namespace.
+                _ = kill_process_group(Pid::INIT, Signal::KILL);
+                while wait(WaitOptions::empty()).is_ok() {}
+                return;
+            }
+            // Only a child's id cannot have passed to another process. Its own children come to the keeper next.
+            for child in gauges::children(self.own) {
+                self.kill_with_group(&child);
+            }
+            _ = poll(&mut [PollFd::new(&self.deaths, PollFlags::IN)], Timespec::try_from(TICK).ok().as_ref());
+            _ = rustix::io::read(&self.deaths, &mut [0; size_of::<libc::signalfd_siginfo>()]);
+        }
+    }
+
+    /// A whole group dies at once, however fast it forks. Groups stay within a session, so it has no strangers.
+    fn kill_with_group(&self, child: &Process) {
+        if child.group > 1 && child.group != self.own {
+            _ = Pid::from_raw(child.group).map(|group| kill_process_group(group, Signal::KILL));
+        }
+        _ = Pid::from_raw(child.id).map(|pid| kill_process(pid, Signal::KILL));
+    }
+}
+
+/// Collects the children that have ended. Returns the end of `first` as soon as that is among them, and whether any
+/// child may be left.
+fn reap(first: Option<Pid>) -> (Option<End>, bool) {
+    loop {
+        match wait(WaitOptions::NOHANG) {
+            Ok(Some((pid, status))) if Some(pid) == first => {
+                return (status.exit_status().map(End::Exit).or(status.terminating_signal().map(End::Signal)), true);
+            }
+            Ok(Some(_)) | Err(Errno::INTR) => {}
+            Ok(None) => return (None, true),
+            Err(_) => return (None, false),
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! What the keeper reads off the machine: processes, kills for lack of memory, and room on disks.
+
+use std::collections::HashMap;
+use std::fs;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use rustix::process::{Resource, getrlimit};
+
+/// More processes than this at once are taken for a fork without end.
+const MAX_PROCESSES: u64 = 4096;
+/// A disk with less room than this, and than a fiftieth of its size, counts as full.
+const MIN_FREE_BYTES: u64 = 16 << 20;
+
+pub(super) struct Process {
+    pub(super) id: i32,
+    pub(super) group: i32,
+    parent: i32,
+    threads: u64,
+}
+
+impl Process {
+    fn read(id: i32) -> Option<Self> {
+        let stat = fs::read(format!("/proc/{id}/stat")).ok()?;
+        // The name comes first, in parentheses, and may hold anything.
+        let after_name = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
+        let fields: Vec<_> = after_name.split_whitespace().collect();
+        let field = |index: usize| fields.get(index)?.parse::<i32>().ok();
+        Some(Self { id, parent: field(1)?, group: field(2)?, threads: field(17)?.try_into().ok()? })
+    }
+
+    fn all() -> impl Iterator<Item = Self> {
+        let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+        entries.filter_map(|entry| Self::read(entry.file_name().to_str()?.parse().ok()?))
+    }
+}
+
+/// The children of a process that has one thread.
+pub(super) fn children(of: i32) -> Box<dyn Iterator<Item = Process>> {
+    match fs::read_to_string(format!("/proc/{of}/task/{of}/children")) {
+        Ok(list) => {
+            let ids: Vec<_> = list.split_whitespace().flat_map(str::parse).collect();
+            Box::new(ids.into_iter().filter_map(Process::read))
+        }
+        // Not every kernel has that list.
+        Err(_) => Box::new(Process::all().filter(move |process| process.parent == of)),
+    }
+}
+
+pub(super) fn descendants(of: i32) -> Vec<Process> {
+    let mut by_parent = HashMap::<_, Vec<_>>::new();
+    Process::all().for_each(|process| by_parent.entry(process.parent).or_default().push(process));
+    let mut found = by_parent.remove(&of).unwrap_or_default();
+    let mut next = 0;
+    while let Some(id) = found.get(next).map(|process| process.id) {
+        found.extend(by_parent.remove(&id).unwrap_or_default());
+        next += 1;
+    }
+    found
+}
+
+/// Notices a command that would use up the machine's processes.
+#[derive(Default)]
+pub(super) struct Crowd {
+    max_threads: Option<u64>,
+    /// Counting is costly, so it waits until the whole machine has this many threads.
+    count_at: u64,
+}
+
+impl Crowd {
+    pub(super) fn is_runaway(&mut self, keeper: i32) -> bool {
+        let max_threads = *self.max_threads.get_or_insert_with(|| thread_ceiling() / 2);
+        let load = fs::read_to_string("/proc/loadavg").unwrap_or_default();
+        let on_machine = load.split(['/', ' ']).nth(4).and_then(|count| count.parse::<u64>().ok()).unwrap_or(0);
+        if on_machine <= self.count_at.max(MAX_PROCESSES.min(max_threads)) {
+            return false;
+        }
+        self.count_at = on_machine + MAX_PROCESSES.min(max_threads) / 8;
+        let own = descendants(keeper);
+        own.len() as u64 > MAX_PROCESSES || own.iter().map(|process| process.threads).sum::<u64>() > max_threads
+    }
+}
+
+/// The most threads that can exist here, by the tightest of the limits.
+fn thread_ceiling() -> u64 {
+    let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    let own_groups = groups.lines().filter_map(|line| match line.splitn(3, ':').collect::<Vec<_>>()[..] {
+        [_, "", path] => Some(PathBuf::from(format!("/sys/fs/cgroup{path}"))),
+        [_, "pids", path] => Some(PathBuf::from(format!("/sys/fs/cgroup/pids{path}"))),
+        _ => None,
+    });
+    let mut files = vec![PathBuf::from("/proc/sys/kernel/pid_max"), PathBuf::from("/proc/sys/kernel/threads-max")];
+    own_groups.for_each(|group| files.extend(group.ancestors().map(|dir| dir.join("pids.max"))));
+    let limits = files.iter().filter_map(|file| fs::read_to_string(file).ok()?.trim().parse().ok());
+    limits.chain(getrlimit(Resource::Nproc).current).min().unwrap_or(u64::MAX)
+}
+
+/// The machine's count of processes killed for lack of memory, at a recent moment.
+#[derive(Default)]
+pub(super) struct OomKills(Option<(Instant, Option<u64>)>);
+
+impl OomKills {
+    /// Reading the count costs a tenth of a trivial command, so one reading serves for a second.
+    pub(super) fn mark(&mut self) {
+        if self.0.is_none_or(|(read, _)| read.elapsed() > Duration::from_secs(1)) {
+            self.0 = Some((Instant::now(), Self::count()));
+        }
+    }
+
+    /// Whether there was one since the mark.
+    pub(super) fn happened(&mut self) -> bool {
+        self.0.take().is_some_and(|(_, before)| Self::count() > before)
+    }
+
+    fn count() -> Option<u64> {
+        fs::read_to_string("/proc/vmstat").ok()?.lines().find_map(|line| line.strip_prefix("oom_kill ")?.parse().ok())
+    }
+}
+
+pub(super) fn any_full(disks: &[PathBuf]) -> bool {
+    disks.iter().filter_map(|dir| rustix::fs::statvfs(dir).ok()).any(|disk| {
+        let bytes = |blocks: u64| blocks.saturating_mul(disk.f_frsize);
+        let no_bytes = bytes(disk.f_bavail) < MIN_FREE_BYTES.min(bytes(disk.f_blocks) / 50);
+        no_bytes || (disk.f_files > 0 && disk.f_favail < 8)
+    })
+}
