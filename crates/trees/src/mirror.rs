@@ -1,10 +1,12 @@
 //! Folders on disk that are brought to a tree by touching only what differs.
 
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use crucible_types::Digest;
 use rayon::prelude::*;
 use rustix::fs::FileType;
 use sha2::Digest as _;
@@ -53,7 +55,7 @@ impl Mirror {
     pub fn changed(&self) -> Result<Vec<PathBuf>> {
         let nothing = (TreeId::empty(), Stamps::default());
         let (tree, stamps) = self.last.as_ref().unwrap_or(&nothing);
-        let pass = Pass { store: &self.store, stamps, times: &FileTimes::default(), keep: &[] };
+        let pass = Pass { store: &self.store, stamps, times: &FileTimes::default(), keep: BTreeSet::new() };
         let mut changed = disk::parallel(|| pass.changed(&Dir::open(&self.files)?, *tree));
         stamps.unlearn();
         changed.iter_mut().for_each(|paths| paths.sort());
@@ -72,7 +74,7 @@ impl Store {
         keep: &[PathBuf],
     ) -> Result<Stamps> {
         let mut stamps = stamps.unwrap_or_else(|| Stamps::load(home.join("stamps")));
-        let pass = Pass { store: self, stamps: &stamps, times, keep };
+        let pass = Pass { store: self, stamps: &stamps, times, keep: keep.iter().map(PathBuf::as_path).collect() };
         disk::parallel(|| pass.restore(&Dir::open(home)?.claim(FILES.as_ref())?.into_root(), tree))?;
         stamps.save(disk::now()).map(|()| stamps)
     }
@@ -103,7 +105,7 @@ struct Pass<'a> {
     store: &'a Store,
     stamps: &'a Stamps,
     times: &'a FileTimes,
-    keep: &'a [PathBuf],
+    keep: BTreeSet<&'a Path>,
 }
 
 impl Pass<'_> {
@@ -127,8 +129,9 @@ impl Pass<'_> {
         if !is_on_time {
             dir.set_time(".".as_ref(), time.unwrap_or(LONG_AGO))?;
         }
-        if !keeps_some && (names.is_some() || !is_on_time) {
-            self.stamps.learn(dir.key, &dir.own_meta()?, tree.0);
+        if names.is_some() || !is_on_time {
+            // With something kept in it, the folder is no tree, and will be listed again.
+            self.stamps.learn(dir.key, &dir.own_meta()?, if keeps_some { Digest([0; 32]) } else { tree.0 });
         }
         Ok(())
     }
@@ -136,11 +139,13 @@ impl Pass<'_> {
     /// Removes what the tree does not have, but for what is to be kept. Whether the name stays.
     fn clear(&self, dir: &Dir, name: &OsStr) -> Result<bool> {
         let path = dir.relative.join(name);
-        if self.keep.contains(&path) {
+        let is_kept = path.ancestors().any(|above| self.keep.contains(above));
+        // A kept folder can also hold files that an earlier tree had, and those have stamps.
+        if is_kept && self.stamps.get(dir.key.child(name)).is_none() {
             return Ok(true);
         }
-        let leads_to_kept = self.keep.iter().any(|kept| kept.starts_with(&path));
-        if leads_to_kept && dir.meta(name)?.is_some_and(|meta| meta.kind == FileType::Directory) {
+        let leads_to_kept = self.keep.range(path.as_path()..).next().is_some_and(|kept| kept.starts_with(&path));
+        if (is_kept || leads_to_kept) && dir.meta(name)?.is_some_and(|meta| meta.kind == FileType::Directory) {
             return self.restore(&dir.claim(name)?, TreeId::empty()).map(|()| true);
         }
         dir.remove(name).map(|()| false)

@@ -10,11 +10,8 @@ use similar::{Algorithm, DiffTag};
 use crate::error::{Error, Result};
 use crate::git::quote;
 use crate::store::Store;
-use crate::times::is_binary;
 use crate::tree::{Mode, Node, TreeId};
 
-/// A larger file is only named.
-const MAX_TEXT_BYTES: u64 = 16 << 20;
 /// After this long on one file, the diff is still right but may not be the shortest.
 const PATIENCE: Duration = Duration::from_secs(1);
 
@@ -53,14 +50,6 @@ impl Store {
             _ => writeln!(out, "Binary files {a} and {b} differ"),
         }
         .map_err(Error::Output)
-    }
-
-    fn text(&self, node: Option<Node>) -> Result<Option<Vec<u8>>> {
-        let Some(node) = node else { return Ok(Some(Vec::new())) };
-        if self.objects.header(node.id)?.size > MAX_TEXT_BYTES {
-            return Ok(None);
-        }
-        Ok(Some(self.objects.get(node.id)?).filter(|bytes| !is_binary(bytes)))
     }
 }
 

@@ -156,7 +156,8 @@ impl Store {
         git("read-tree").args(["--no-recurse-submodules", commit]).run()?;
         // Git would only warn of a filter that fails, and hand over what it should have converted.
         let strict = settings.filters.iter().map(|filter| format!("{filter}.required=true"));
-        let checkout = strict.fold(git("checkout-index"), |git, setting| git.config(setting));
+        let checkout =
+            strict.fold(git("checkout-index").config("checkout.workers=4"), |git, setting| git.config(setting));
         checkout.args(["-z", "--stdin", "--prefix"]).args([&files]).input(paths).run()?;
         let scan = Scan { store: self, stamps: &Stamps::default(), excluded: &[] };
         disk::parallel(|| scan.plain(&Dir::open(&files)?))

@@ -10,11 +10,12 @@ use crucible_types::Digest;
 
 use crate::disk::lock;
 use crate::error::{At, Error, Limit, Result};
-use crate::objects::{Header, Kind, Objects};
-use crate::tree::{self, Entry, TreeId};
+use crate::objects::{Header, Kind, Objects, is_binary};
+use crate::tree::{self, Entry, Node, TreeId};
 
 /// How many decoded entries are kept in memory.
 const CACHED_ENTRIES: usize = 500_000;
+const MAX_TEXT_BYTES: u64 = 16 << 20;
 
 /// Any number of threads and processes may use one store's folder at once.
 pub struct Store {
@@ -96,6 +97,15 @@ impl Store {
         let id = TreeId(self.objects.put(Kind::Tree, &bytes)?);
         self.remember(id, entries);
         Ok(id)
+    }
+
+    /// A file's content, unless it is binary or huge. A file that is absent counts as empty.
+    pub(crate) fn text(&self, node: Option<Node>) -> Result<Option<Vec<u8>>> {
+        let Some(node) = node else { return Ok(Some(Vec::new())) };
+        if self.objects.header(node.id)?.size > MAX_TEXT_BYTES {
+            return Ok(None);
+        }
+        Ok(Some(self.objects.get(node.id)?).filter(|bytes| !is_binary(bytes)))
     }
 
     fn remember(&self, id: TreeId, entries: Vec<Entry>) -> Arc<[Entry]> {

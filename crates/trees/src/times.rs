@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::disk::{self, Nanos, SECOND};
 use crate::error::Result;
+use crate::objects::is_binary;
 use crate::store::Store;
 use crate::tree::TreeId;
 
@@ -21,10 +22,6 @@ pub(crate) const LONG_AGO: Nanos = 946_771_200 * SECOND;
 /// never takes a stale object file or program that lay in the user's folder for one that is up to date.
 pub(crate) fn resting_time(start: &[u8]) -> Nanos {
     if is_binary(start) { LONG_AGO - 86_400 * SECOND } else { LONG_AGO }
-}
-
-pub(crate) fn is_binary(start: &[u8]) -> bool {
-    start[..start.len().min(8000)].contains(&0)
 }
 
 /// When each path last changed in the succession of trees that one compiler cache has seen.

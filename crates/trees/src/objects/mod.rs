@@ -155,6 +155,11 @@ impl Objects {
     }
 }
 
+/// Judges a file by its start, as git does.
+pub(crate) fn is_binary(start: &[u8]) -> bool {
+    start[..start.len().min(8000)].contains(&0)
+}
+
 /// The length of the first chunk. The choice depends only on the few bytes before the cut.
 fn cut(bytes: &[u8], average: usize) -> usize {
     let (least, most) = (average / 2, bytes.len().min(4 * average));

@@ -61,7 +61,7 @@ impl Workspace {
         let root = Dir::open(&home.path)?.claim(FILES.as_ref())?.into_root();
         let captured = disk::parallel(|| capture(&scan, &root, *tree, &Ignores::Outside(&self.outer)));
         stamps.unlearn();
-        captured
+        captured.and_then(|tree| store.require(tree).map(|()| tree))
     }
 }
 

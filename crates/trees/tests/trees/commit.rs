@@ -77,3 +77,19 @@ fn the_branch_that_is_checked_out_does_not_move() {
     assert!(Repo::discover(&lab.root).unwrap().unwrap().set_branch("crucible/x", &id).is_err());
     assert_eq!(lab.sh("git status -s"), "");
 }
+
+#[test]
+fn a_file_that_was_committed_with_crlf_keeps_it() {
+    let lab = Lab::git("printf 'a\r\nb\r\n' >dos; save; git config core.autocrlf input");
+    let id = commit(&lab, "", "printf 'c\r\n' >>dos");
+    assert_eq!(lab.sh(&format!("git diff --numstat HEAD {id}")), "1\t0\tdos\n");
+}
+
+#[test]
+fn the_variables_of_a_git_hook_steer_nothing() {
+    let mut tests = std::process::Command::new(std::env::current_exe().unwrap());
+    tests.args(["only_the_changes_are_committed", "git_decides_what_counts"]);
+    let variables = ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY"];
+    let output = tests.envs(variables.map(|name| (name, "/dev/null/nowhere"))).output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stdout).contains("ok. 2 passed"), "{output:?}");
+}

@@ -168,3 +168,17 @@ fn a_stale_program_in_the_tree_is_older_than_its_source() {
     let [program, source] = ["kernel", "kernel.c"].map(|name| modified(&folder.path().join(name)));
     assert!(program < source && source < modified(&lab.root));
 }
+
+#[test]
+fn a_kept_folder_may_also_hold_files_of_the_tree() {
+    let lab = Lab::new();
+    let mut mirror = Mirror::open(lab.store.clone(), &lab.path("mirror")).unwrap().unwrap();
+    let mut after = |edit: &str, job: &str| {
+        lab.sh(edit);
+        mirror.reset(lab.snapshot(), &FileTimes::default(), &paths(&["build"])).unwrap();
+        sh(mirror.path(), &format!("find . -type f | sort | xargs; {job}"))
+    };
+    after("mkdir -p build/d; touch build/rules build/d/old", "touch build/a.o litter");
+    assert_eq!(after("rm build/d/old", ""), "./build/a.o ./build/rules\n");
+    assert_eq!(after("rm build/rules", ""), "./build/a.o\n");
+}
