@@ -3,16 +3,17 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, DirBuilder};
+use std::fs::DirBuilder;
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crucible_broker::Fault;
 use crucible_local::{Host, WorkspaceCommand};
 use crucible_manifest::{AgentSettings, Backend, Goal};
+use crucible_trees::remove_all;
 use crucible_types::{End, Id, JobLog, StateDir, Stop, decode, excerpt, printable};
 
 use crate::claude::Claude;
@@ -24,7 +25,6 @@ use crate::prompt::Template;
 use crate::transcript::Transcript;
 use crate::{AgentError, Briefing};
 
-const ENGINE_SECRETS: [&str; 2] = ["CRUCIBLE_BROKER_TOKEN", "CRUCIBLE_SERVE_TOKEN"];
 const MAX_TEXT_MIB: u64 = 1;
 
 pub struct Agent {
@@ -75,8 +75,8 @@ pub enum TurnEnd {
 /// Why a turn has no exit status.
 #[derive(Debug, thiserror::Error)]
 enum Mishap {
-    #[error("cannot prepare the agent's home at {}: {cause}", path.display())]
-    Home { path: PathBuf, cause: io::Error },
+    #[error("cannot prepare the agent's home: {0}")]
+    Home(io::Error),
     #[error("cannot copy the agent's login: {0}")]
     Lend(io::Error),
     #[error("cannot run the agent: {0}")]
@@ -90,29 +90,9 @@ fn read_text(what: &'static str, path: &Path) -> Result<String, AgentError> {
     text.ok_or_else(|| AgentError::NotText { what, path: path.to_owned() })
 }
 
-fn chosen_variables(settings: &AgentSettings, engine: &Env) -> Result<Env, AgentError> {
-    let names = || settings.pass_env.iter().chain(settings.env.keys());
-    if let Some(secret) = ENGINE_SECRETS.into_iter().find(|secret| names().any(|name| name == secret)) {
-        return Err(AgentError::ForbiddenVariable(secret));
-    }
+fn chosen_variables(settings: &AgentSettings, engine: &Env) -> Env {
     let passed = settings.pass_env.iter().filter_map(|name| Some((name.into(), engine.get(OsStr::new(name))?.clone())));
-    Ok(passed.chain(settings.env.iter().map(|(name, value)| (name.into(), value.into()))).collect())
-}
-
-/// Removes a folder in which tools may have left others that are read-only.
-fn remove(folder: &Path) -> io::Result<()> {
-    let mut locked = vec![folder.to_owned()];
-    match fs::remove_dir_all(folder) {
-        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {}
-        Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
-        _ => return Ok(()),
-    }
-    while let Some(next) = locked.pop() {
-        fs::set_permissions(&next, fs::Permissions::from_mode(0o700))?;
-        let entries = fs::read_dir(next)?.flatten();
-        locked.extend(entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|dir| dir.path()));
-    }
-    fs::remove_dir_all(folder)
+    passed.chain(settings.env.iter().map(|(name, value)| (name.into(), value.into()))).collect()
 }
 
 impl Agent {
@@ -135,10 +115,10 @@ impl Agent {
             Some(path) => Template::new(read_text("the method prompt", path)?),
             None => Template::default(),
         };
-        let chosen = chosen_variables(settings, env)?;
+        let chosen = chosen_variables(settings, env);
         let (model, variables) = (settings.model.clone(), Variables { engine: env, chosen: &chosen });
         let program: Box<dyn Program> = match &settings.backend {
-            Backend::Command(script) => Box::new(Command::new(script, model, &variables)?),
+            Backend::Command(script) => Box::new(Command::new(script, model, &host.site().checkout, &variables)?),
             Backend::Claude => Box::new(Claude::new(model, &variables)?),
             Backend::Codex => Box::new(Codex::new(model, &variables)?),
         };
@@ -164,13 +144,16 @@ impl Agent {
     pub fn turn(&self, turn: Turn, stop: &Stop, activity: &(dyn Fn(&str) + Sync)) -> TurnReport {
         let started = Instant::now();
         let show = |text: &str| activity(&printable(&excerpt(text.trim(), 200)));
-        // Always the same place, so that the next turn clears what a crash left.
-        let home = self.state.root().join("agent-home");
         let (mut heard, mut complaint) = (Heard::default(), String::new());
-        let end = self.run(&turn, &home, stop, &show, &mut heard, &mut complaint);
-        if let Err(error) = remove(&home) {
-            show(&format!("cannot remove {}: {error}", home.display()));
-        }
+        let end = self.host.work_area().map_err(Mishap::Home).and_then(|area| {
+            // Always the same place, so that the next turn clears what a crash left.
+            let home = area.join("agent-home");
+            let end = self.run(&turn, &home, stop, &show, &mut heard, &mut complaint);
+            if let Err(error) = remove_all(&home) {
+                show(&format!("cannot remove {}: {error}", home.display()));
+            }
+            end
+        });
         let run_is_over = turn.limit.is_some_and(|left| self.timeout.is_none_or(|timeout| left < timeout));
         let because =
             |reason: &str| if reason.is_empty() { String::new() } else { format!(": {}", excerpt(reason, 500)) };
@@ -202,10 +185,10 @@ impl Agent {
         heard: &mut Heard,
         complaint: &mut String,
     ) -> Result<End, Mishap> {
-        let launch = remove(home)
+        let launch = remove_all(home)
             .and_then(|()| DirBuilder::new().mode(0o700).create(home))
             .and_then(|()| self.program.prepare(home, turn.workspace, turn.max_cost))
-            .map_err(|cause| Mishap::Home { path: home.to_owned(), cause })?;
+            .map_err(Mishap::Home)?;
         let mut loan = self.program.login().map(|login| login.lend(home)).transpose().map_err(Mishap::Lend)?;
         let mut env = self.env.clone();
         env.extend(launch.env);

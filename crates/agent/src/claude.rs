@@ -23,6 +23,7 @@ const LOGIN: Format = Format {
         "/claudeAiOauth/refreshTokenExpiresAt",
     ],
 };
+const FOLDER_VARIABLE: &str = "CLAUDE_CONFIG_DIR";
 const KEYS: [&str; 3] = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"];
 /// A cloud's credentials open far more than a model, so they go in only where the manifest hands them on.
 const CLOUDS: [&str; 3] = ["CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY"];
@@ -46,17 +47,27 @@ pub(crate) struct Claude {
     login: Option<Login>,
 }
 
+/// Logging in with a Console account leaves an API key among the user's other settings.
+fn console_key(variables: &Variables) -> Option<String> {
+    let settings = std::fs::read(variables.folder(FOLDER_VARIABLE, "").join(".claude.json")).ok()?;
+    serde_json::from_slice::<Value>(&settings).ok()?["primaryApiKey"].as_str().map(String::from)
+}
+
 impl Claude {
     pub(crate) fn new(model: Option<String>, variables: &Variables) -> Result<Self, AgentError> {
         let install = Install::find("claude", "run `npm install -g @anthropic-ai/claude-code`", variables)?;
         let mut env = variables.pick(&KEYS);
-        let login = if !env.is_empty() || CLOUDS.iter().any(|name| variables.chosen.contains_key(OsStr::new(name))) {
-            None
-        } else {
-            let fix = "run `claude auth login`, or set ANTHROPIC_API_KEY";
-            let found = Login::find(&LOGIN, &variables.folder("CLAUDE_CONFIG_DIR", LOGIN.folder));
-            Some(found.map_err(|looked_at| AgentError::MissingLogin { program: "claude", looked_at, fix })?)
-        };
+        let mut login = None;
+        if env.is_empty() && !CLOUDS.iter().any(|name| variables.chosen.contains_key(OsStr::new(name))) {
+            match (Login::find(&LOGIN, &variables.folder(FOLDER_VARIABLE, LOGIN.folder)), console_key(variables)) {
+                (Ok(found), _) => login = Some(found),
+                (Err(_), Some(key)) => env = Env::from([(KEYS[0].into(), key.into())]),
+                (Err(looked_at), None) => {
+                    let fix = "run `claude auth login`, or set ANTHROPIC_API_KEY";
+                    return Err(AgentError::MissingLogin { program: "claude", looked_at, fix });
+                }
+            }
+        }
         env.extend(variables.pick(&["ANTHROPIC_BASE_URL", "ANTHROPIC_CUSTOM_HEADERS"]));
         // Without the first, it refuses to skip its prompts for root.
         env.extend(["IS_SANDBOX", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"].map(|name| (name.into(), "1".into())));
@@ -81,7 +92,7 @@ impl Program for Claude {
         let model = self.model.as_ref().map(|model| format!("--model={model}"));
         let budget = max_cost.map(|dollars| format!("--max-budget-usd={dollars}"));
         let mut env = self.env.clone();
-        env.insert("CLAUDE_CONFIG_DIR".into(), home.join(LOGIN.folder).into());
+        env.insert(FOLDER_VARIABLE.into(), home.join(LOGIN.folder).into());
         Ok(self.install.launch(ARGUMENTS.map(String::from).into_iter().chain(model).chain(budget), env))
     }
 
@@ -134,8 +145,38 @@ fn conclude(result: &Value, subtype: &str, heard: &mut Heard) {
     }
     // A crash can reset the total to zero.
     heard.cost_usd = result["total_cost_usd"].as_f64().filter(|&cost| cost > 0.0 || (cost == 0.0 && !heard.answered));
-    let tokens =
-        |keys: &[&str]| keys.iter().filter_map(|key| result["usage"][key].as_u64()).reduce(u64::saturating_add);
-    heard.input_tokens = tokens(&["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"]);
-    heard.output_tokens = tokens(&["output_tokens"]);
+    // `usage` beside it leaves some requests out, such as the one that broke the budget.
+    let tokens = |keys: &[&str]| {
+        let models = result["modelUsage"].as_object().into_iter().flat_map(|models| models.values());
+        models.flat_map(|model| keys.iter().filter_map(|key| model[key].as_u64())).reduce(u64::saturating_add)
+    };
+    heard.input_tokens = tokens(&["inputTokens", "cacheCreationInputTokens", "cacheReadInputTokens"]);
+    heard.output_tokens = tokens(&["outputTokens"]);
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn after(events: &[Value]) -> Heard {
+        let mut heard = Heard::default();
+        events.iter().for_each(|event| drop(hear(event, &mut heard)));
+        heard
+    }
+
+    #[test]
+    fn a_turn_without_a_result_failed_at_an_unknown_cost() {
+        let heard = after(&[json!({"type": "system", "subtype": "init"}), json!(["noise"]), Value::Null]);
+        assert!(heard.failure.is_some() && heard.cost_usd.is_none());
+    }
+
+    #[test]
+    fn a_cost_of_zero_is_believed_only_if_no_model_answered() {
+        let answer = json!({"type": "assistant", "message": {"usage": {"input_tokens": 9}}});
+        let crash = json!({"type": "result", "subtype": "error_during_execution", "total_cost_usd": 0});
+        assert_eq!(after(&[answer, crash.clone()]).cost_usd, None);
+        assert_eq!(after(&[crash]).cost_usd, Some(0.0));
+    }
 }

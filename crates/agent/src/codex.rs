@@ -28,6 +28,14 @@ const ARGUMENTS: [&str; 6] = [
     "--dangerously-bypass-approvals-and-sandbox",
 ];
 
+/// The first two would hand an unattended agent whatever is connected to the user's account, such as their mail. With
+/// the last, a turn that cannot reach its model would wait for ever.
+const FEATURES: &str = "\
+features.apps = false
+features.plugins = false
+features.unbounded_connection_retries = false
+";
+
 pub(crate) struct Codex {
     install: Install,
     model: Option<String>,
@@ -55,8 +63,11 @@ impl Codex {
 
     fn config(&self, workspace: &Path) -> String {
         let quoted = |text: &str| toml::Value::from(text).to_string();
-        let mut config =
-            self.base_url.iter().map(|url| format!("openai_base_url = {}\n", quoted(url))).collect::<String>();
+        let mut config = FEATURES.to_owned();
+        if let Some(url) = &self.base_url {
+            // Only OpenAI's own servers can be counted on to read compressed requests.
+            config += &format!("features.enable_request_compression = false\nopenai_base_url = {}\n", quoted(url));
+        }
         // A trusted project's `.codex` starts hooks and servers, and this one is whatever the last turn left there.
         config += &format!("[projects.{}]\ntrust_level = \"untrusted\"\n", quoted(&workspace.to_string_lossy()));
         config

@@ -1,6 +1,6 @@
 //! Any program as an agent: a shell command that reads the prompt and edits its working folder.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::fs;
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
@@ -11,13 +11,13 @@ use crucible_manifest::Script;
 
 use crate::AgentError;
 use crate::error::read;
-use crate::install::{extent, is_executable};
+use crate::install::{is_executable, needed_by, on_path};
 use crate::program::{Env, Heard, Launch, Program, Variables};
 
 const MAX_SCRIPT_MIB: u64 = 256;
 
 pub(crate) struct Command {
-    text: String,
+    script: Script,
     model: Option<String>,
     frozen: Option<Frozen>,
     readable: Vec<PathBuf>,
@@ -27,17 +27,7 @@ pub(crate) struct Command {
 struct Frozen {
     /// The command's first word.
     word: PathBuf,
-    /// The rest of the command.
-    rest: String,
     content: Vec<u8>,
-}
-
-/// The first word with its quotes taken off, and the text after it.
-fn split_first_word(command: &str) -> Option<(String, &str)> {
-    let command = command.trim_start();
-    let ends = command.match_indices(|c: char| c.is_whitespace() || ";&|<>()".contains(c)).map(|(at, _)| at);
-    // A quote that is still open does not parse.
-    ends.chain([command.len()]).find_map(|end| Some((shlex::split(&command[..end])?.pop()?, &command[end..])))
 }
 
 /// Asks the shell, which knows its own keywords and built-ins.
@@ -48,26 +38,30 @@ fn shell_finds(word: &str, variables: &Variables) -> bool {
 }
 
 impl Command {
-    pub(crate) fn new(script: &Script, model: Option<String>, variables: &Variables) -> Result<Self, AgentError> {
-        let mut command = Self { text: script.command.clone(), model, frozen: None, readable: Vec::new() };
-        let Some((word, rest)) = split_first_word(&script.command) else { return Ok(command) };
-        let missing =
-            || AgentError::MissingProgram { program: word.clone(), fix: "install it, or correct `agent_cmd`" };
-        let is_plain = word.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c)) && !rest.starts_with('(');
+    pub(crate) fn new(
+        script: &Script,
+        model: Option<String>,
+        checkout: &Path,
+        variables: &Variables,
+    ) -> Result<Self, AgentError> {
+        let mut command = Self { script: script.clone(), model, frozen: None, readable: Vec::new() };
+        let Some(word) = script.first_word() else { return Ok(command) };
+        // Anything else may be shell syntax, such as a variable or a function, which only running it resolves.
+        let is_plain =
+            word.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c)) && !script.command.contains("()");
+        let exists = || if word.contains('/') { checkout.join(&word).exists() } else { shell_finds(&word, variables) };
         match &script.file {
             Some(file) if !is_executable(file) => return Err(AgentError::NotExecutable(file.clone())),
             // An installed program may need the files around it, so it runs where it is.
-            Some(file) if word.starts_with('/') => {
-                command.readable = file.canonicalize().iter().map(|real| extent(real)).chain([file.clone()]).collect();
-            }
+            Some(file) if word.starts_with('/') && !file.starts_with(checkout) => command.readable = needed_by(file),
             Some(file) => {
                 let content = read("the agent's script", file, MAX_SCRIPT_MIB)?;
-                command.frozen = Some(Frozen { word: word.into(), rest: rest.to_owned(), content });
+                command.frozen = Some(Frozen { word: word.into(), content });
             }
-            None if is_plain && (word.starts_with('/') || !word.contains('/')) && !shell_finds(&word, variables) => {
-                return Err(missing());
+            None if is_plain && !exists() => {
+                return Err(AgentError::MissingProgram { program: word, fix: "install it, or correct `agent_cmd`" });
             }
-            None => {}
+            None => command.readable = on_path(&word, variables).map(|file| needed_by(&file)).unwrap_or_default(),
         }
         Ok(command)
     }
@@ -77,7 +71,7 @@ impl Frozen {
     /// The workspace's own copy is better while it is true, since a script may look for files beside itself.
     fn is_intact_in(&self, workspace: &Path) -> bool {
         let copy = workspace.join(&self.word);
-        let inside = self.word.components().count() > 1 && !self.word.iter().any(|part| part == "..");
+        let inside = self.word.iter().count() > 1 && !self.word.iter().any(|part| part == ".." || part == "/");
         let same_size = copy.metadata().is_ok_and(|found| found.len() == self.content.len() as u64);
         inside && same_size && is_executable(&copy) && fs::read(copy).is_ok_and(|found| found == self.content)
     }
@@ -97,13 +91,11 @@ impl Program for Command {
     }
 
     fn prepare(&self, home: &Path, workspace: &Path, _max_cost: Option<f64>) -> io::Result<Launch> {
-        let mut argv: Vec<OsString> = vec!["sh".into(), "-c".into()];
-        match &self.frozen {
-            Some(frozen) if !frozen.is_intact_in(workspace) => {
-                argv.extend([format!(r#""$0"{}"#, frozen.rest).into(), frozen.place_in(home)?.into()]);
-            }
-            _ => argv.push((&self.text).into()),
-        }
+        let text = match &self.frozen {
+            Some(frozen) if !frozen.is_intact_in(workspace) => self.script.with_file(&frozen.place_in(home)?),
+            _ => self.script.command.clone(),
+        };
+        let argv = vec!["/bin/sh".into(), "-c".into(), text.into()];
         let env: Env = self.model.iter().map(|model| ("CRUCIBLE_MODEL".into(), model.into())).collect();
         Ok(Launch { argv, env, readable: self.readable.clone() })
     }

@@ -19,8 +19,6 @@ pub enum AgentError {
     NotExecutable(PathBuf),
     #[error("`{program}` is not logged in: no login is at {}; {fix}", looked_at.display())]
     MissingLogin { program: &'static str, looked_at: PathBuf, fix: &'static str },
-    #[error("[agent] names {0}, but an agent may hold no token for the broker or the page")]
-    ForbiddenVariable(&'static str),
 }
 
 /// A whole file, or an error that says what it was for.

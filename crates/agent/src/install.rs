@@ -17,7 +17,7 @@ pub(crate) fn is_executable(path: &Path) -> bool {
     path.metadata().is_ok_and(|found| found.is_file() && found.permissions().mode() & 0o111 != 0)
 }
 
-fn on_path(name: &str, variables: &Variables) -> Option<PathBuf> {
+pub(crate) fn on_path(name: &str, variables: &Variables) -> Option<PathBuf> {
     let mut places = std::env::split_paths(variables.get("PATH")?).map(|folder| folder.join(name));
     places.find(|path| path.is_absolute() && is_executable(path))
 }
@@ -28,9 +28,15 @@ fn is_node_script(path: &Path) -> bool {
     std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == SHEBANG
 }
 
-/// What must be readable for `file` to run: an npm package needs the packages beside it.
-pub(crate) fn extent(file: &Path) -> PathBuf {
-    file.ancestors().filter(|folder| folder.ends_with("node_modules")).last().unwrap_or(file).to_owned()
+/// What must be readable for `file` to run: an npm package needs the packages beside it, and Codex its own tools.
+fn extent(file: &Path) -> PathBuf {
+    let is_package = |folder: &&Path| folder.ends_with("node_modules") || folder.join("codex-package.json").is_file();
+    file.ancestors().filter(is_package).last().unwrap_or(file).to_owned()
+}
+
+/// The hidden paths that the program at `path` needs, if it is to be started by that path.
+pub(crate) fn needed_by(path: &Path) -> Vec<PathBuf> {
+    path.canonicalize().iter().map(|real| extent(real)).chain([path.to_owned()]).collect()
 }
 
 impl Install {

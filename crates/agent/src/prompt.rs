@@ -184,3 +184,88 @@ fn task_line(task: &TaskReport) -> String {
     let note = if task.note.is_empty() { String::new() } else { format!("; {}", line(&task.note, 300)) };
     format!("- {}{advisory}: {}{metric}{note}\n", line(&task.task, 80), task.status.as_str())
 }
+
+#[cfg(test)]
+mod tests {
+    use crucible_types::Direction;
+
+    use super::*;
+
+    fn task(name: &str, status: Status, metric: Option<f64>, note: &str) -> TaskReport {
+        let (task, job, note) = (name.to_owned(), "job".to_owned(), note.to_owned());
+        let (required, cached, flaky) = (name != "trace", false, false);
+        TaskReport { task, job, required, status, attempt: 1, metric, note, secs: 1.0, cached, flaky, id: None }
+    }
+
+    fn briefing(history: Vec<Attempt>) -> Briefing {
+        Briefing {
+            objective: Some("ms".into()),
+            direction: Direction::Lower,
+            baseline: Some(10.0),
+            best: Some(8.0),
+            noise: Some(0.12),
+            frozen: vec!["tests".into()],
+            history,
+        }
+    }
+
+    #[test]
+    fn an_attempt_says_what_was_tried_and_why_it_lost() {
+        let kept = Attempt { iter: 1, decision: "keep", score: Some(8.0), change: Some(-0.2), ..Attempt::default() };
+        let lost = Attempt {
+            iter: 2,
+            decision: "discard",
+            note: "diff failed\non {{goal}}".into(),
+            summary: "Used floats.".into(),
+            changed_files: vec!["a.c".into()],
+            tasks: vec![task("trace", Status::Pass, None, ""), task("diff", Status::Fail, Some(0.5), "above 0.1")],
+            ..Attempt::default()
+        };
+        let template = Template::new("int a[][1] = {{0}}; {{other}} {{ goal }}".into());
+        let expected = "\
+int a[][1] = {{0}}; {{other}} Be fast.
+
+# Where the run stands
+
+- This is iteration 3. A lower score (ms) is better.
+- Score at the start: 10. Best so far: 8.
+- The score varies by about 1.2e-1 between runs. A gain must be well above that.
+- Edits to these are dropped: tests.
+
+# Attempts so far
+
+## Iteration 1: keep, score 8 (-20.00%)
+
+## Iteration 2: discard
+The agent said: Used floats.
+Changed: a.c
+The judge said: diff failed
+  on {{goal}}
+- diff: fail, metric 0.5; above 0.1
+- trace (advisory): pass
+";
+        assert_eq!(template.render("Be fast.\n", 3, &briefing(vec![kept, lost])), expected);
+    }
+
+    #[test]
+    fn no_history_outgrows_the_bound_or_hides_the_last_failure() {
+        for size in [0, 30, 300, 5000] {
+            let text = "🦀".repeat(size);
+            let mut tasks = vec![task(&text, Status::Pass, Some(f64::MAX), &text); 20];
+            tasks.push(task("culprit", Status::Fail, None, ""));
+            let attempt = |iter| Attempt {
+                iter,
+                decision: "discard",
+                score: Some(f64::MIN_POSITIVE),
+                change: Some(f64::MAX),
+                note: text.clone(),
+                summary: text.clone(),
+                changed_files: vec![text.clone().into(); 20],
+                tasks: if iter > 490 { tasks.clone() } else { Vec::new() },
+            };
+            let prompt = Template::default().render("Go.", 501, &briefing((1..=500).map(attempt).collect()));
+            assert!(prompt.len() < 64 << 10, "{}", prompt.len());
+            assert!(prompt.contains("## Iteration 500:") && prompt.contains("culprit") && prompt.contains("left out"));
+        }
+    }
+}
