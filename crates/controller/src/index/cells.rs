@@ -33,7 +33,7 @@ impl<'a> Cells<'a> {
             self.db.run(
                 "INSERT INTO tasks (run, name, job, required, threshold, position) VALUES (?1, ?2, ?3, ?4, ?5, ?6)
                  ON CONFLICT DO UPDATE SET job = ?3, required = ?4, threshold = ?5, position = ?6",
-                params![run, task.task, task.job, task.required, None::<f64>, position],
+                params![run, task.task, task.job, task.required, task.threshold, position],
             )?;
         }
         Ok(())

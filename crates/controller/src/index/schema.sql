@@ -59,7 +59,7 @@ CREATE TABLE candidates (
     outline_at INTEGER,
     verdict_at INTEGER,
     turn_at    INTEGER,
-    row_at     INTEGER,
+    decided_at INTEGER,
     UNIQUE (run, name)
 );
 CREATE INDEX candidates_in_order ON candidates (run, rank);

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crucible_record::Event;
+use crucible_record::{Event, RowEnded};
 use rusqlite::{Result, Row, params};
 
 use super::View;
@@ -50,8 +50,12 @@ impl View<'_> {
             detail.detail = (!own.is_empty()).then(|| serde_json::Value::Object(own).to_string());
             (detail.isolation, detail.image) = (reached.verdict.isolation, reached.verdict.image);
         }
-        if let Some(Event::Row(ended)) = self.event_at(row.get("row_at")?) {
-            (detail.commit, detail.interval, detail.pairs) = (ended.row.commit, ended.row.interval, ended.row.pairs);
+        match self.event_at(row.get("decided_at")?) {
+            Some(Event::Row(RowEnded { row })) => {
+                (detail.commit, detail.interval, detail.pairs) = (row.commit, row.interval, row.pairs);
+            }
+            Some(Event::Comparison(compared)) => detail.pairs = compared.pairs,
+            _ => {}
         }
         Ok(detail)
     }

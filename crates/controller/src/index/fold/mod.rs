@@ -69,9 +69,9 @@ impl<'a> Fold<'a> {
                 activity.spent_secs = (activity.spent_secs + result.secs.max(0.0)).min(f64::MAX);
             }
         }
-        #[allow(unreachable_patterns)]
         match entry.event {
             Event::ReadingStarted(event) => self.reading_started(at, &event),
+            Event::CacheServed(event) => self.cache_served(at, event),
             Event::BuildStarted(event) => self.build_started(at, &event),
             Event::BuildResult(event) => self.build_ended(at, &event),
             Event::TaskStarted(event) => self.attempt_started(at, Kind::Task, event),
@@ -80,13 +80,13 @@ impl<'a> Fold<'a> {
             Event::CommandStarted(event) => self.attempt_started(at, Kind::Command, event),
             Event::CommandResult(event) => self.command_ended(at, &event),
             Event::Verdict(event) => self.verdict(at, event),
+            Event::Comparison(event) => self.compared(at, &event),
             Event::RunStarted(event) => self.run_started(at, &event),
             Event::RunResumed(event) => self.run_resumed(at, &event),
             Event::TurnStarted(event) => self.turn_started(at, &event),
             Event::TurnResult(event) => self.turn_ended(at, &event),
             Event::Row(event) => self.row(at, event.row),
             Event::Shutdown(event) => self.shutdown(at, &event),
-            _ => Ok(()),
         }
     }
 

@@ -1,7 +1,7 @@
 //! The events of a reading, from its start to its verdict.
 
 use crucible_record::{
-    BuildResult, BuildStarted, Purpose, ReadingStarted, TaskResult, TaskStarted, TaskWaiting, VerdictReached,
+    BuildResult, BuildStarted, CacheServed, Compared, Purpose, ReadingStarted, TaskResult, TaskStarted, TaskWaiting, VerdictReached,
 };
 use crucible_types::{Digest, Id, TaskReport};
 use rusqlite::{Result, params};
@@ -95,8 +95,8 @@ impl Fold<'_> {
             self.cells.clear(reading.candidate)?;
         }
         self.db.run(
-            "UPDATE candidates SET reading = ?2, digest = ?3, outline_at = ?4, updated = ?5, verdict_at = NULL
-             WHERE id = ?1",
+            "UPDATE candidates SET reading = ?2, digest = ?3, outline_at = ?4, updated = ?5, verdict_at = NULL,
+             decided_at = NULL WHERE id = ?1",
             params![reading.candidate, reading.id, digest.to_string(), outline_at, at.ts],
         )?;
         if at.in_a_run() {
@@ -138,6 +138,13 @@ impl Fold<'_> {
         }
         self.cells.declare(at.run, &event.tasks)?;
         self.show_in_grid(at, reading, digest, Some(at.offset))
+    }
+
+    pub(super) fn cache_served(&mut self, at: At, event: CacheServed) -> Result<()> {
+        match self.find_reading(event.reading)? {
+            Some(reading) if !reading.rerun => self.cells.set(at.run, reading.candidate, event.tasks),
+            _ => Ok(()),
+        }
     }
 
     pub(super) fn build_started(&mut self, at: At, build: &BuildStarted) -> Result<()> {
@@ -253,5 +260,18 @@ impl Fold<'_> {
         }
         self.cells.set(at.run, reading.candidate, verdict.detail.tasks)?;
         self.cells.write()
+    }
+
+    /// The outcome of `compare`, or of one of `audit`'s controls, is shown with B.
+    pub(super) fn compared(&mut self, at: At, event: &Compared) -> Result<()> {
+        if at.in_a_run() {
+            return Ok(());
+        }
+        let outcome = event.outcome.as_deref().unwrap_or("a rerun had no score");
+        let note = format!("against {}: {outcome}", event.a.short());
+        self.db.run(
+            "UPDATE candidates SET note = ?, parent = ?, decided_at = ? WHERE id = ?",
+            params![note, event.a.to_string(), at.offset, self.candidate(at, 0, Some(event.b))?],
+        )
     }
 }

@@ -98,7 +98,7 @@ impl Fold<'_> {
             .db
             .prepare_cached(
                 "UPDATE candidates SET standing = ?, score = ?, change = ?, noise = ?, note = ?, digest = ?,
-             parent = coalesce(?, parent), updated = ?, row_at = ? WHERE id = ? RETURNING name, verdict_at IS NULL",
+             parent = coalesce(?, parent), updated = ?, decided_at = ? WHERE id = ? RETURNING name, verdict_at IS NULL",
             )?
             .query_row(
                 params![

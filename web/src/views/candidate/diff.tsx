@@ -1,0 +1,83 @@
+// What a candidate changed.
+
+import { useMemo, useState } from "preact/hooks";
+import type { Diff } from "../../api.gen";
+import { useApi } from "../../data/feed";
+import { path } from "../../data/route";
+import { count, shortDigest } from "../../format";
+import { Absent, Panel } from "../../parts/layout";
+
+const FIRST_LINES = 600;
+
+interface Line {
+  kind: "file" | "about" | "hunk" | "added" | "removed" | "same";
+  text: string;
+  before?: number;
+  after?: number;
+}
+
+/** Reads a patch in git's format. Within a hunk every line starts with a marker, so content cannot pose as a header. */
+export function parsePatch(patch: string): Line[] {
+  const lines: Line[] = [];
+  let [inHunk, before, after] = [false, 0, 0];
+  for (const text of patch.split("\n")) {
+    const hunk = /^@@ -(\d+)\S* \+(\d+)/.exec(text);
+    if (text.startsWith("diff --git ")) {
+      // Both names are the same unless the file was renamed.
+      const names = text.slice("diff --git ".length);
+      lines.push({ kind: "file", text: /^"?a\/(.*)"? "?b\/\1"?$/.exec(names)?.[1] ?? names });
+      inHunk = false;
+    } else if (hunk) {
+      [inHunk, before, after] = [true, Number(hunk[1]), Number(hunk[2])];
+      lines.push({ kind: "hunk", text });
+    } else if (inHunk && text.startsWith("+")) lines.push({ kind: "added", text, after: after++ });
+    else if (inHunk && text.startsWith("-")) lines.push({ kind: "removed", text, before: before++ });
+    else if (inHunk && text.startsWith(" ")) lines.push({ kind: "same", text, before: before++, after: after++ });
+    else if (text && !/^(index|---|\+\+\+) /.test(text)) lines.push({ kind: "about", text });
+  }
+  return lines;
+}
+
+export function Changes({ digest, parent }: { digest: string; parent: string }) {
+  const answer = useApi<Diff>(path(["digests", digest, "diff"], { from: parent }), { when: digest });
+  const lines = useMemo(() => parsePatch(answer.data?.patch ?? ""), [answer.data]);
+  const [most, setMost] = useState(FIRST_LINES);
+  const tally = (kind: Line["kind"]) => lines.filter((line) => line.kind === kind).length;
+  const aside = (
+    <span class="quiet">
+      against <code>{shortDigest(parent)}</code>
+      {lines.length > 0 && `: ${count(tally("file"), "file")}, +${tally("added")} −${tally("removed")}`}
+    </span>
+  );
+  return (
+    <Panel title="Diff" aside={aside}>
+      {!answer.data ? (
+        <Absent answer={answer} />
+      ) : lines.length === 0 ? (
+        <p class="quiet pad">The files are the same.</p>
+      ) : (
+        <div class="diff" tabIndex={0} aria-label="Diff">
+          <div>
+            {lines.slice(0, most).map(({ kind, text, before, after }, index) => (
+              <div key={index} class={kind}>
+                <i data-line={before} />
+                <i data-line={after} />
+                {text}
+              </div>
+            ))}
+          </div>
+        </div>
+      )}
+      {lines.length > most && (
+        <p class="pad">
+          <button onClick={() => setMost(most * 4)}>Show more of the {count(lines.length, "line")}</button>
+        </p>
+      )}
+      {answer.data?.cut && (
+        <p class="quiet pad">
+          This is the start of a larger change. <code>crucible diff</code> prints all of it.
+        </p>
+      )}
+    </Panel>
+  );
+}
