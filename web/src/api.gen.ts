@@ -30,7 +30,7 @@ revision: string,
 /**
  * Bytes of the log that the index holds.
  */
-indexed: number, size: number, 
+indexed: number, size: number, behind: boolean, 
 /**
  * Lines that were left out, as damaged or as written by a newer version.
  */
@@ -49,6 +49,10 @@ closing: boolean,
 watchers: number, now: number, };
 
 export type Runs = { state_dir: string, 
+/**
+ * Much of the log is still to be indexed, so later runs may be missing.
+ */
+behind: boolean, 
 /**
  * The most recently active first.
  */

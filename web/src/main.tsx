@@ -21,7 +21,8 @@ function App() {
   const answer = useApi<Runs>(to.runs);
   const runs = answer.data?.runs ?? [];
 
-  const latest = route.view === "home" ? (runs.find((run) => run.live) ?? runs[0])?.name : undefined;
+  const latest =
+    route.view === "home" && !answer.data?.behind ? (runs.find((run) => run.live) ?? runs[0])?.name : undefined;
   useLayoutEffect(() => {
     if (latest !== undefined) go(to.run(latest), true);
   }, [latest]);
@@ -44,8 +45,9 @@ function App() {
 }
 
 function View({ route, all }: { route: Route; all: Runs }) {
-  if (route.view === "home" || route.view === "runs") return <RunsView {...all} />;
   const run = "run" in route ? all.runs.find(({ name }) => name === route.run) : undefined;
+  if (all.behind && !run && route.view !== "runs") return <Absent answer={{}} />;
+  if (route.view === "home" || route.view === "runs") return <RunsView {...all} />;
   if (run && route.view === "run") return <RunView key={run.name} run={run} />;
   if (run && route.view === "task") return <TaskView run={run} name={route.name} />;
   if (run && route.view === "candidate") return <CandidateView run={run} name={route.name} stateDir={all.state_dir} />;

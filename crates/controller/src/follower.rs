@@ -1,11 +1,11 @@
 //! Keeps the index current, and tells the server how far it is and which engines live.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
+use std::{fs, io};
 
 use crucible_record::is_alive;
 use crucible_types::{Id, StateDir, Stop};
@@ -31,7 +31,7 @@ pub(crate) struct Shared {
 
 #[derive(Clone, Default, PartialEq)]
 pub(crate) struct Progress {
-    /// The follower has looked at least once.
+    /// The follower has had its first look, or is far enough into it to have something to show.
     pub(crate) ready: bool,
     pub(crate) index: Option<PathBuf>,
     pub(crate) mark: Mark,
@@ -41,6 +41,13 @@ pub(crate) struct Progress {
     pub(crate) problem: Option<String>,
     pub(crate) closing: bool,
     pub(crate) watchers: usize,
+}
+
+impl Progress {
+    /// The index always trails a busy log by a few lines, which does not count.
+    pub(crate) fn is_behind(&self) -> bool {
+        self.size.saturating_sub(self.mark.offset) > 2 << 20 && self.problem.is_none()
+    }
 }
 
 impl Shared {
@@ -81,7 +88,7 @@ pub(crate) fn follow(shared: &Shared, stop: &Stop) -> Option<TempDir> {
     }
     let deadline = Instant::now() + LAST_LOOK;
     follower.seen = None;
-    while follower.look(&|| Instant::now() < deadline).is_ok() && follower.seen.is_none() && Instant::now() < deadline {
+    while matches!(follower.look(&|| Instant::now() < deadline), Ok(false)) && Instant::now() < deadline {
         std::thread::sleep(POLL);
     }
     shared.update(|progress| progress.closing = true);
@@ -99,33 +106,38 @@ struct Follower<'a> {
 
 #[derive(PartialEq)]
 struct Sight {
-    log: Option<[i64; 4]>,
+    log: [i64; 4],
     index: Option<u64>,
     alive: BTreeSet<Id>,
 }
 
 impl Follower<'_> {
-    fn look(&mut self, go_on: &dyn Fn() -> bool) -> Result<(), Fault> {
+    /// Whether it got to the end of the log, or as far as `go_on` let it.
+    fn look(&mut self, go_on: &dyn Fn() -> bool) -> Result<bool, Fault> {
         let state = &self.shared.state;
         // Engines are looked at before the log, so whatever a dead one wrote is read before its death is told.
         let mut alive = self.shared.progress.borrow().alive.clone();
         alive.retain(|engine| is_alive(state, *engine));
+        let log = match fs::metadata(state.session_log()) {
+            // Nothing is written without a log, since the whole folder may be on its way out.
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                self.shared
+                    .update(|now| *now = Progress { ready: true, watchers: now.watchers, ..Progress::default() });
+                self.seen = None;
+                return Ok(true);
+            }
+            log => log.map_err(Fault::Log)?,
+        };
         let sight = Sight {
             alive,
-            log: fs::metadata(state.session_log())
-                .ok()
-                .map(|log| [log.ino() as i64, log.len() as i64, log.ctime(), log.ctime_nsec()]),
+            log: [log.ino() as i64, log.len() as i64, log.ctime(), log.ctime_nsec()],
             index: fs::metadata(self.index.path()).ok().map(|index| index.ino()),
         };
         if self.seen.as_ref() == Some(&sight) && !self.shared.is_reported() {
-            return Ok(());
+            return Ok(true);
         }
         self.seen = None;
-        if sight.log.is_none() && sight.index.is_none() {
-            self.shared.update(|now| *now = Progress { ready: true, watchers: now.watchers, ..Progress::default() });
-            self.seen = Some(sight);
-            return Ok(());
-        }
+
         match self.advance(&sight.alive, go_on) {
             Ok(caught_up) => self.seen = caught_up.then_some(sight),
             Err(fault) if fault.is_refusal() && self.scratch.is_none() => {
@@ -136,7 +148,7 @@ impl Follower<'_> {
             }
             Err(fault) => return Err(fault),
         }
-        Ok(())
+        Ok(self.seen.is_some())
     }
 
     /// Whether this controller had the turn. If another has it, its work is published instead.
@@ -179,7 +191,8 @@ fn publish(shared: &Shared, path: &Path, db: &Connection, survivors: Option<&BTr
             progress.alive.clone_from(survivors);
         }
         progress.alive.extend(living);
-        (progress.ready, progress.index, progress.mark, progress.size) = (true, Some(path.to_owned()), mark, size);
+        progress.ready |= mark.offset > 0;
+        (progress.index, progress.mark, progress.size) = (Some(path.to_owned()), mark, size);
     });
     Ok(())
 }

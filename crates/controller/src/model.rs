@@ -105,6 +105,7 @@ model! {
         /// Bytes of the log that the index holds.
         indexed: u64,
         size: u64,
+        behind: bool,
         /// Lines that were left out, as damaged or as written by a newer version.
         damaged: u64,
         newer: u64,
@@ -119,6 +120,8 @@ model! {
 
     struct Runs {
         state_dir: String,
+        /// Much of the log is still to be indexed, so later runs may be missing.
+        behind: bool,
         /// The most recently active first.
         runs: Vec<Run>,
     }

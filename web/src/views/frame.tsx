@@ -18,8 +18,6 @@ const LINKS: Record<Link, [word: string, tone: Tone]> = {
   locked: ["Locked", "warn"],
 };
 const THEMES = ["system", "light", "dark"];
-/** The index is always a few lines behind a busy log, which is not worth a notice. */
-const FAR_BEHIND_BYTES = 4 << 20;
 
 export function TopBar({ route, runs }: { route: Route; runs: Run[] }) {
   const [word, tone] = LINKS[useStore(link)];
@@ -67,7 +65,7 @@ function Theme() {
 
 export function Notices() {
   const state = useStore(link);
-  const { indexed = 0, size = 0, damaged = 0, newer = 0, problem = null } = useStore(pulse) ?? {};
+  const { indexed = 0, size = 0, behind = false, damaged = 0, newer = 0, problem = null } = useStore(pulse) ?? {};
   const notices: [unknown, Tone, string][] = [
     [
       state === "lost",
@@ -80,11 +78,7 @@ export function Notices() {
       "The server has stopped, and this is the last that it knew. `crucible serve` starts one.",
     ],
     [problem, "bad", `The page cannot keep up with the log: ${problem ?? ""}`],
-    [
-      state === "live" && size - indexed > FAR_BEHIND_BYTES,
-      "busy",
-      `Reading the log: ${percent(indexed / size)} done.`,
-    ],
+    [state === "live" && behind, "busy", `Reading the log: ${percent(indexed / size)} done.`],
     [
       newer,
       "warn",

@@ -8,7 +8,8 @@ use axum::Json;
 use axum::body::Body;
 use axum::extract::{Path, Query, State};
 use axum::response::{IntoResponse, Response};
-use crucible_types::{Digest, Id};
+use crucible_trees::Store;
+use crucible_types::{Digest, Id, StateDir};
 use serde::Deserialize;
 use tokio::io::{AsyncReadExt, AsyncSeekExt};
 use tokio_util::io::ReaderStream;
@@ -16,6 +17,8 @@ use tokio_util::io::ReaderStream;
 use super::refusal::Refusal;
 use crate::follower::Shared;
 use crate::model::Diff;
+
+const PATCH_BYTES: usize = 2 << 20;
 
 /// The bytes from `from` on, but only the last `tail` of them. Together they follow a growing file at a bounded cost.
 #[derive(Deserialize)]
@@ -68,9 +71,28 @@ pub(super) struct Against {
 }
 
 pub(super) async fn diff(
-    State(_shared): State<Arc<Shared>>,
+    State(shared): State<Arc<Shared>>,
     Path(digest): Path<Digest>,
     Query(against): Query<Against>,
 ) -> Result<Json<Diff>, Refusal> {
-    Err(Refusal::missing(&format!("stored source for {digest} and {}", against.from)))
+    let work = move || patch(&shared.state, against.from, digest).map(Json);
+    tokio::task::spawn_blocking(work).await.map_err(Refusal::failed)?
+}
+
+fn patch(state: &StateDir, from: Digest, to: Digest) -> Result<Diff, Refusal> {
+    let absent = || Refusal::missing("stored source for one of the two candidates");
+    // Opening a store would make it.
+    if !state.trees().is_dir() {
+        return Err(absent());
+    }
+    let mut room = io::Cursor::new(vec![0; PATCH_BYTES].into_boxed_slice());
+    let written = Store::open(state.trees())
+        .and_then(|store| store.patch(store.candidate(from)?.source, store.candidate(to)?.source, &mut room));
+    let cut = match written {
+        Ok(()) => false,
+        Err(crucible_trees::Error::Output(_)) => true,
+        Err(crucible_trees::Error::UnknownDigest { .. }) => return Err(absent()),
+        Err(error) => return Err(Refusal::failed(error)),
+    };
+    Ok(Diff { patch: String::from_utf8_lossy(&room.get_ref()[..room.position() as usize]).into_owned(), cut })
 }

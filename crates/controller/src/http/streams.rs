@@ -49,6 +49,7 @@ fn pulse(progress: &Progress) -> Pulse {
         revision: Id::derived(&(&progress.mark.epoch, progress.mark.offset, &progress.alive)).to_string(),
         indexed: progress.mark.offset,
         size: progress.size,
+        behind: progress.is_behind(),
         damaged: progress.mark.damaged,
         newer: progress.mark.newer,
         problem: progress.problem.clone(),

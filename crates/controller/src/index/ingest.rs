@@ -67,12 +67,7 @@ fn seal(log: &File, offset: u64) -> Result<Option<String>, Fault> {
 /// [`Fault::Stale`] if the log is not the one that the index was built from.
 pub(crate) fn catch_up(db: &Connection, path: &Path, mut go_on: impl FnMut() -> bool) -> Result<(), Fault> {
     let mut mark = Mark::read(db)?;
-    let log = match File::open(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => {
-            return if mark.offset == 0 { Ok(()) } else { Err(Fault::Stale) };
-        }
-        log => log.map_err(Fault::Log)?,
-    };
+    let log = File::open(path).map_err(Fault::Log)?;
     if mark.offset > 0 && seal(&log, mark.offset)? != mark.seal {
         return Err(Fault::Stale);
     }

@@ -21,7 +21,7 @@ impl View<'_> {
     pub(super) fn jobs_of(&self, candidate: i64) -> Result<Vec<Job>> {
         let sql = format!("{JOBS} WHERE candidate = ?1 UNION ALL {RESULTS} WHERE candidate = ?1 AND attempt > 0");
         let mut jobs = self.db.all(&sql, [candidate], |row| self.read_job(row))?;
-        jobs.sort_by_key(|job| job.started);
+        jobs.sort_by_key(|job| (job.started, job.attempt));
         Ok(jobs)
     }
 

@@ -9,7 +9,7 @@ use crate::model::{Count, Run, RunDetail, Runs, Score, Standing};
 impl View<'_> {
     pub(crate) fn runs(&self) -> Result<Runs> {
         let runs = self.db.all("SELECT * FROM runs ORDER BY last_at DESC", [], |row| self.read_run(row))?;
-        Ok(Runs { state_dir: self.state.root().display().to_string(), runs })
+        Ok(Runs { state_dir: self.state.root().display().to_string(), behind: self.progress.is_behind(), runs })
     }
 
     pub(crate) fn run(&self, name: &str) -> Result<Option<RunDetail>> {

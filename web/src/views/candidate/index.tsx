@@ -6,9 +6,10 @@ import { address, to } from "../../data/route";
 import { useStore } from "../../data/store";
 import { candidateName, indentJson, runName } from "../../format";
 import { Absent, Panel, useTitle } from "../../parts/layout";
+import { choose } from "./choice";
 import { Changes } from "./diff";
 import { Tasks } from "./graph";
-import { choose, Inspector } from "./inspector";
+import { Inspector } from "./inspector";
 import { Figures, Heading, Turn } from "./summary";
 import { Timeline } from "./timeline";
 

@@ -7,38 +7,11 @@ import { bytes, duration, indentJson, shellWord, shortDigest } from "../../forma
 import { Copy, Download, Panel } from "../../parts/layout";
 import { Badge, isOpen, jobName, Mark, toneOf, wordFor } from "../../parts/status";
 import { Elapsed } from "../../parts/time";
+import type { Choice } from "./choice";
 import { Log } from "./log";
 import { purpose } from "./timeline";
 
-/** A task that the cache served, or that never ran, has no job here; a build has no task. */
-export interface Choice {
-  task?: GraphTask;
-  job?: Job;
-}
-
-/** What the address names, or else what most wants looking at. */
-export function choose({ tasks, jobs }: CandidateDetail, query: URLSearchParams): Choice {
-  const measuring = jobs.filter((job) => job.kind !== "turn");
-  const ofJob = (job?: Job) => job && { job, task: tasks.find(({ task }) => job.kind === "task" && task === job.task) };
-  const ofTask = (task?: GraphTask) =>
-    task && { task, job: measuring.findLast(({ id }) => id !== null && id === task.cell?.id) };
-  const failed = tasks.filter(({ cell }) => cell?.state === "fail" || cell?.state === "transport");
-  return (
-    ofJob(measuring.findLast(({ id }) => id !== null && id === query.get("job") && !query.has("attempt"))) ??
-    ofJob(
-      measuring.findLast(({ id, attempt }) => id === query.get("job") && String(attempt) === query.get("attempt")),
-    ) ??
-    ofTask(tasks.find(({ task }) => task === query.get("task"))) ??
-    ofJob(measuring.find(({ state }) => isOpen(state))) ??
-    ofTask(failed.find(({ required }) => required) ?? failed[0]) ??
-    ofJob(measuring.findLast(({ role }) => role === "own")) ??
-    ofTask(tasks.at(-1)) ??
-    ofJob(measuring.at(-1)) ??
-    {}
-  );
-}
-
-export function regrade(stateDir: string, digest: string, task?: string): string {
+function regrade(stateDir: string, digest: string, task?: string): string {
   const option = (name: string, value: string) => ` --${name}${value.startsWith("-") ? "=" : " "}${shellWord(value)}`;
   const state = stateDir.endsWith("/.crucible") ? "" : option("state-dir", stateDir);
   return `crucible regrade --digest ${shortDigest(digest)}${task === undefined ? "" : option("task", task)}${state}`;
@@ -56,7 +29,7 @@ export function Inspector({ run, detail, task, job, stateDir, linkTo }: Props) {
   // The cell is the later word on its attempt: a verdict may grade it again, and knows whether it is flaky.
   const cell =
     task?.cell && (!job || (task.cell.id === job.id && task.cell.attempt === job.attempt)) ? task.cell : null;
-  const result: Job | Cell | null = cell ?? job ?? null;
+  const result = cell ?? job ?? null;
   const name = task?.task ?? (job ? jobName(job) : "");
   const siblings = detail.jobs.filter((other) =>
     job

@@ -1,7 +1,8 @@
 //! The events of a reading, from its start to its verdict.
 
 use crucible_record::{
-    BuildResult, BuildStarted, CacheServed, Compared, Purpose, ReadingStarted, TaskResult, TaskStarted, TaskWaiting, VerdictReached,
+    BuildResult, BuildStarted, CacheServed, Compared, Purpose, ReadingStarted, TaskResult, TaskStarted, TaskWaiting,
+    VerdictReached,
 };
 use crucible_types::{Digest, Id, TaskReport};
 use rusqlite::{Result, params};
