@@ -37,6 +37,12 @@ pub struct FileTimes {
 }
 
 impl FileTimes {
+    /// For outputs of unknown origin, such as those in a folder that the user also builds in: all of the next tree is
+    /// new. Layers with these times cost as much as the whole tree.
+    pub fn unknown() -> Self {
+        Self { last: Some(TreeId::empty()), changed: Vec::new() }
+    }
+
     /// Notes that `tree` is built next. Save the result before the build starts.
     pub fn advance(&mut self, store: &Store, tree: TreeId) -> Result<()> {
         let changes = store.changes(self.last.unwrap_or(tree), tree)?;

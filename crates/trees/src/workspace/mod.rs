@@ -51,7 +51,8 @@ impl Workspace {
         last.iter().try_for_each(|(_, stamps)| git_dir::write(store, &home.path, tree, stamps))
     }
 
-    /// The files as they are now, but for new ones that a `.gitignore` covers. Nothing may write meanwhile.
+    /// The files as they are now, but for new ones that a `.gitignore` covers and new `__pycache__` folders. Nothing
+    /// may write meanwhile.
     pub fn capture(&self) -> Result<TreeId> {
         let Mirror { store, home, last, .. } = &self.mirror;
         let nothing = (TreeId::empty(), Stamps::default());
@@ -77,7 +78,8 @@ fn capture(scan: &Scan, dir: &Dir, tracked: TreeId, above: &Ignores) -> Result<T
         let was = tree::find(&entries, name);
         let is_folder = meta.kind == FileType::Directory;
         let is_tracked = was.is_some_and(|node| node.is_leaf() != is_folder);
-        if !is_tracked && ignores.cover(&dir.relative.join(name), is_folder) {
+        // Python would take what it compiled here for any later source of the same size, since times are fixed.
+        if !is_tracked && (name == "__pycache__" || ignores.cover(&dir.relative.join(name), is_folder)) {
             return Ok(None);
         }
         make_readable(dir, name, meta)?;

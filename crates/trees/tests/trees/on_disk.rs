@@ -182,3 +182,13 @@ fn a_kept_folder_may_also_hold_files_of_the_tree() {
     assert_eq!(after("rm build/d/old", ""), "./build/a.o ./build/rules\n");
     assert_eq!(after("rm build/rules", ""), "./build/a.o\n");
 }
+
+#[test]
+fn against_outputs_of_unknown_origin_every_file_is_new() {
+    let lab = Lab::new();
+    lab.sh("mkdir d; touch d/f ../output");
+    let mut times = FileTimes::unknown();
+    times.advance(&lab.store, lab.snapshot()).unwrap();
+    let layers = lab.store.layers(lab.snapshot(), &times).unwrap();
+    assert!(modified(&through(&layers, "d/f".as_ref()).unwrap()) > modified(&lab.path("output")));
+}

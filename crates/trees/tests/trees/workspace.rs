@@ -95,3 +95,14 @@ fn endless_nesting_is_refused_and_cleared() {
     workspace.reset(lab.snapshot()).unwrap();
     assert_eq!(workspace.capture().unwrap(), lab.snapshot());
 }
+
+#[test]
+fn what_python_compiled_before_an_edit_is_not_run_after_it() {
+    let lab = Lab::new();
+    lab.sh("echo 'print(1)' >kernel.py");
+    let mut workspace = open(&lab);
+    workspace.reset(lab.snapshot()).unwrap();
+    sh(workspace.path(), "python3 -c 'import kernel'; test -d __pycache__; echo 'print(2)' >kernel.py");
+    let folder = lab.store.folder(workspace.capture().unwrap()).unwrap();
+    assert_eq!(sh(folder.path(), "python3 -Bc 'import kernel'"), "2\n");
+}
