@@ -99,7 +99,7 @@ impl Root {
         let first_new = self.private.len();
         let shared_memory = Path::new(SHARED_MEMORY);
         if shared_memory.starts_with(within) {
-            let upper = self.special("tmpfs", shared_memory, c"mode=1777,size=100%")?;
+            let upper = self.special("tmpfs", shared_memory, c"mode=1777")?;
             self.private.push(Private { at: shared_memory.into(), upper, pristine: Vec::new(), scratch: None });
         }
         let mut covers = Vec::new();

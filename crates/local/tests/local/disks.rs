@@ -1,0 +1,43 @@
+//! State folders on awkward file systems. Each test mounts its own, in a namespace, and is skipped without those.
+
+use std::process::Command;
+
+use crucible_manifest::Isolation;
+
+use crate::kit::{strict, under, under_all};
+use crate::second_engine::Orders;
+
+fn with_mounts(mounts: &str) -> Option<String> {
+    let allowed = Command::new("unshare").args(["-Urm", "mount", "-t", "tmpfs", "none", "/tmp"]).output();
+    let wrapper = format!(r#"mkdir -p disk; exec unshare -Urm sh -ec '{mounts}; exec "$@"' sh "$@""#);
+    allowed.is_ok_and(|done| done.status.success()).then_some(wrapper)
+}
+
+#[test]
+fn a_full_disk_is_the_machines_fault() {
+    let Some(wrapper) = with_mounts("mount -t tmpfs -o size=8m none disk") else { return };
+    under_all(|world| {
+        let fill = "head -c 20000000 /dev/zero > big 2>/dev/null";
+        let orders = Orders { state: Some("disk".into()), ..Orders::scripts(&[fill, "exit 1"]) };
+        let results = orders.results(world, &wrapper);
+        assert!(results[0].starts_with("Err(Transport(\"no space") && results[1] == "Ok(Exit(1)) ", "{results:?}");
+        world.recipe.install_cmd = Some(fill.into());
+        assert!(orders.results(world, &wrapper)[0].starts_with("build Transport"));
+    });
+}
+
+#[test]
+fn the_state_may_be_on_overlayfs() {
+    let overlay = "mount -t tmpfs none disk; mkdir disk/l disk/u disk/w disk/m
+        mount -t overlay -o lowerdir=disk/l,upperdir=disk/u,workdir=disk/w,userxattr none disk/m";
+    let Some(wrapper) = with_mounts(overlay) else { return };
+    under(&[Isolation::Namespaces], |world| {
+        world.write("repo/gone", "");
+        world.write("home/.local/bin/tool", "1\n");
+        world.recipe.install_cmd = Some(strict(r#"rm gone; put made; ln -s "$PWD/made" link; put ~/kept"#));
+        let job = r#"[ "$PWD" = "$BASE/repo" ]; fails ls gone; fails ls "$BASE/disk/m/state"
+            cat link ~/kept ~/.local/bin/tool "$REFERENCE_DIR/golden"; put made; put ~/kept"#;
+        let orders = Orders { state: Some("disk/m/state".into()), ..Orders::scripts(&[job, job]) };
+        assert_eq!(orders.results(world, &wrapper), ["Ok(Exit(0)) x x 1 1"; 2]);
+    });
+}
