@@ -36,7 +36,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         fs::write(folder.join(number.to_string()), number.to_string())?;
     }
     let state = StateDir::create(&base.path().join("state"))?;
-    let store = Arc::new(Store::open(&state.trees())?);
+    let store = Arc::new(Store::open(state.trees())?);
     let candidate = Candidate { source: store.snapshot(&checkout, &[])?, reference: None, recipe: Recipe::default() };
     let digest = store.put_candidate(&candidate)?;
     let site = Site { state: state.clone(), checkout, hidden: Vec::new(), env: env::vars_os().collect() };

@@ -112,7 +112,7 @@ impl World {
     }
 
     pub(crate) fn engine(&self) -> Engine {
-        let store = Arc::new(Store::open(&self.site.state.trees()).unwrap());
+        let store = Arc::new(Store::open(self.site.state.trees()).unwrap());
         let executor = LocalExecutor::new(Arc::new(self.host()), Arc::clone(&store));
         Engine { executor, store, site: self.site.clone(), recipe: self.recipe.clone() }
     }

@@ -72,10 +72,12 @@ impl Crowd {
         let max_threads = *self.max_threads.get_or_insert_with(|| thread_ceiling() / 2);
         let load = fs::read_to_string("/proc/loadavg").unwrap_or_default();
         let on_machine = load.split(['/', ' ']).nth(4).and_then(|count| count.parse::<u64>().ok()).unwrap_or(0);
-        if on_machine <= self.count_at.max(MAX_PROCESSES.min(max_threads)) {
+        let least = MAX_PROCESSES.min(max_threads);
+        self.count_at = self.count_at.min(on_machine + least / 8);
+        if on_machine <= self.count_at.max(least) {
             return false;
         }
-        self.count_at = on_machine + MAX_PROCESSES.min(max_threads) / 8;
+        self.count_at = on_machine + least / 8;
         let own = descendants(keeper);
         own.len() as u64 > MAX_PROCESSES || own.iter().map(|process| process.threads).sum::<u64>() > max_threads
     }
