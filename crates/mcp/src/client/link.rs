@@ -23,7 +23,7 @@ const MAX_REPLY_BYTES: usize = 160 << 20;
 
 pub(super) struct Link {
     http: reqwest::Client,
-    url: Url,
+    pub(super) url: Url,
     authorization: HeaderValue,
 }
 

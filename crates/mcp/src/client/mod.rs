@@ -88,6 +88,16 @@ impl Remote {
         }
     }
 
+    /// The URL to give a `measure_cmd` that judges this candidate. Under it, `codegen_build` without arguments means
+    /// that candidate, and the memo starts empty.
+    pub fn lent_url(&self, candidate: Digest) -> String {
+        let mut url = self.link.url.clone();
+        url.query_pairs_mut()
+            .append_pair("candidate", &candidate.to_string())
+            .append_pair("scope", &Id::random().to_string());
+        url.into()
+    }
+
     /// The broker's substrate and terms, if it would measure what this engine means.
     async fn agree(&self) -> Result<(Substrate, Digest), Fault> {
         let broker = match self.link.call(&Describe {}, None).await? {

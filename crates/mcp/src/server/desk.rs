@@ -12,7 +12,7 @@ use super::gate::Demand;
 use super::job::{Order, Ticket, Work};
 use super::jobs::Jobs;
 use super::memo::Key;
-use crate::wire::{self, BuildRequest, Description, Reply, TaskRequest, TemplateSummary, Upload};
+use crate::wire::{self, BuildRequest, Description, Loan, Reply, TaskRequest, TemplateSummary, Upload};
 
 /// A name travels in one environment variable, and is held in memory while its job waits.
 const MAX_TASK_NAME: usize = 32 << 10;
@@ -42,8 +42,8 @@ pub(super) struct Desk {
     pub(super) config: ServerConfig,
     pub(super) jobs: Arc<Jobs>,
     survey: Mutex<Survey>,
-    /// Keeps the names that callers give their runs apart from those given to earlier servers.
-    life: Id,
+    /// The scope of callers without a loan. It keeps the names of their runs apart from those of earlier servers.
+    scope: Id,
 }
 
 /// The substrate as it was last seen.
@@ -52,6 +52,12 @@ struct Survey {
     substrate: Substrate,
     terms: Digest,
     taken: Instant,
+}
+
+/// What a request carries besides its arguments.
+pub(super) struct Caller {
+    pub(super) traceparent: Option<String>,
+    pub(super) loan: Loan,
 }
 
 pub(super) enum BuildAnswer {
@@ -71,7 +77,7 @@ impl Desk {
     pub(super) fn open(config: ServerConfig, runtime: tokio::runtime::Handle) -> Result<Self, Fault> {
         let survey = Survey::take(&config)?;
         let jobs = Jobs::new(config.broker.clone(), config.state.clone(), &survey.substrate, runtime);
-        Ok(Self { config, jobs, survey: Mutex::new(survey), life: Id::random() })
+        Ok(Self { config, jobs, survey: Mutex::new(survey), scope: Id::random() })
     }
 
     fn survey(&self, max_age: Duration) -> Result<Survey, Fault> {
@@ -104,9 +110,10 @@ impl Desk {
         Ok(Reply::Wanted { objects: self.config.store.wanted(tree).map_err(store_fault)? })
     }
 
-    pub(super) fn build(&self, request: &BuildRequest, traceparent: Option<String>) -> Result<BuildAnswer, Fault> {
+    pub(super) fn build(&self, request: &BuildRequest, caller: Caller) -> Result<BuildAnswer, Fault> {
         let ServerConfig { store, broker, own_candidate, .. } = &self.config;
-        let digest = match (request.digest, request.tree) {
+        let Caller { traceparent, loan } = caller;
+        let digest = match (request.digest.or(loan.candidate.filter(|_| request.tree.is_none())), request.tree) {
             (Some(digest), _) if store.candidate(digest).is_ok() => digest,
             (digest, Some(tree)) if digest.is_none_or(|digest| digest == self.candidate(tree).digest()) => {
                 let wanted = store.wanted(tree).map_err(store_fault)?;
@@ -134,9 +141,10 @@ impl Desk {
         Candidate { source, reference: self.config.reference, recipe: self.config.templates.build.clone() }
     }
 
-    pub(super) fn run(&self, request: TaskRequest, traceparent: Option<String>) -> Result<Ticket, Fault> {
+    pub(super) fn run(&self, request: TaskRequest, caller: Caller) -> Result<Ticket, Fault> {
         let TaskRequest { digest, task, job, id, exclusive, terms, follow: _ } = request;
-        let memoized = id.is_none();
+        let Caller { traceparent, loan } = caller;
+        let (memoized, scope) = (id.is_none(), loan.scope.unwrap_or(self.scope));
         let survey = self.survey(if memoized { FRESH_FOR } else { Duration::MAX })?;
         if terms.is_some_and(|terms| terms != survey.terms) {
             return Err(Fault::Rejected("the broker's templates or substrate changed while it was in use".into()));
@@ -150,11 +158,11 @@ impl Desk {
             return Err(not_built(digest));
         }
         let id = match id {
-            Some(text) => text.parse().unwrap_or_else(|_| Id::derived(&(self.life, text, digest, &task, &job))),
+            Some(text) => text.parse().unwrap_or_else(|_| Id::derived(&(scope, text, digest, &task, &job))),
             None => Id::random(),
         };
         let call = Call { id, digest, task, job, exclusive };
-        let key = Key::new(&call, survey.terms);
+        let key = Key::new(&call, survey.terms, scope);
         let order = Order { work: Work::Task(call, key), demand: Some(Demand { gpus, exclusive }), traceparent };
         self.jobs.submit(order, memoized)
     }

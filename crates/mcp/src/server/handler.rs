@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::extract::Query;
+use axum::http::request::Parts;
 use crucible_broker::Fault;
 use crucible_types::{Digest, excerpt};
 use rmcp::model::{
@@ -15,7 +17,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::time::{Instant, timeout};
 
-use super::desk::{BuildAnswer, Desk};
+use super::desk::{BuildAnswer, Caller, Desk};
 use super::job::{State, Ticket};
 use super::{catalog, files, report};
 use crate::wire::{
@@ -100,16 +102,16 @@ impl Handler {
     }
 
     async fn build(&self, request: BuildRequest, context: &Context) -> Result<Reply, Fault> {
-        let (follow, parent) = (request.follow.clone(), traceparent(context));
-        match self.at_desk(move |desk| desk.build(&request, parent)).await? {
+        let (follow, caller) = (request.follow.clone(), caller(context)?);
+        match self.at_desk(move |desk| desk.build(&request, caller)).await? {
             BuildAnswer::Wanted(objects) => Ok(Reply::Wanted { objects }),
             BuildAnswer::Started(digest, ticket) => self.attend(digest, ticket, follow, context).await,
         }
     }
 
     async fn run(&self, request: TaskRequest, context: &Context) -> Result<Reply, Fault> {
-        let (digest, follow, parent) = (request.digest, request.follow.clone(), traceparent(context));
-        let ticket = self.at_desk(|desk| desk.run(request, parent)).await?;
+        let (digest, follow, caller) = (request.digest, request.follow.clone(), caller(context)?);
+        let ticket = self.at_desk(|desk| desk.run(request, caller)).await?;
         self.attend(digest, ticket, follow, context).await
     }
 
@@ -190,6 +192,9 @@ fn parse<T: DeserializeOwned>(arguments: Value) -> Result<T, Fault> {
         .map_err(|error| Fault::Rejected(format!("bad arguments: {}", excerpt(&error.to_string(), 500))))
 }
 
-fn traceparent(context: &Context) -> Option<String> {
-    context.meta.get_traceparent().map(|header| excerpt(header, 256))
+fn caller(context: &Context) -> Result<Caller, Fault> {
+    let query = context.extensions.get::<Parts>().map(|http| Query::try_from_uri(&http.uri)).transpose();
+    let query = query.map_err(|error| Fault::Rejected(format!("bad URL: {}", excerpt(&error.to_string(), 500))))?;
+    let traceparent = context.meta.get_traceparent().map(|header| excerpt(header, 256));
+    Ok(Caller { traceparent, loan: query.unwrap_or_default().0 })
 }

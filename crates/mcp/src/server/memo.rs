@@ -19,8 +19,8 @@ pub(super) struct Memo {
 pub(super) struct Key(Digest);
 
 impl Key {
-    pub(super) fn new(call: &Call, terms: Digest) -> Self {
-        Self(Digest::of_json(&(call.digest, &call.task, &call.job, call.exclusive, terms)))
+    pub(super) fn new(call: &Call, terms: Digest, scope: Id) -> Self {
+        Self(Digest::of_json(&(call.digest, &call.task, &call.job, call.exclusive, terms, scope)))
     }
 }
 

@@ -7,6 +7,7 @@ use std::borrow::Cow;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use crucible_types::{Digest, Id};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 pub(crate) use reply::{Description, Done, LiveJob, Outcome, Progress, Reply, Report, TemplateSummary};
@@ -20,6 +21,15 @@ pub(crate) const VERSION: u32 = 1;
 
 /// The name under which our own client introduces itself.
 pub(crate) const CLIENT_NAME: &str = "crucible";
+
+/// The query of the URL that an engine hands to its `measure_cmd`, which then has the broker as if to itself.
+#[derive(Clone, Copy, Default, Deserialize)]
+pub(crate) struct Loan {
+    /// Stands in for the broker's own repository.
+    pub(crate) candidate: Option<Digest>,
+    /// Calls share results only within one scope, so that a rerun of the command really runs its jobs.
+    pub(crate) scope: Option<Id>,
+}
 
 /// Bytes, as base64 text.
 #[derive(Debug, Default)]

@@ -41,6 +41,20 @@ fn the_brokers_own_repository_has_the_digest_that_an_engine_gives_it() {
 }
 
 #[test]
+fn a_lent_url_means_the_engines_candidate_and_a_memo_of_its_own() {
+    let mut rig = Rig::new();
+    let (lent, remote) = (rig.built(), rig.remote());
+    rig.write("source/value", "the broker's own");
+    for runs in 1..=2 {
+        rig.url = remote.lent_url(lent);
+        let arguments = task(&rig, "true");
+        assert_eq!(arguments["digest"], json!(lent));
+        let cached = [(); 2].map(|()| rig.tool("codegen_task", arguments.clone())["cached"].take());
+        assert_eq!((json!(cached), rig.runs()), (json!([false, true]), runs));
+    }
+}
+
+#[test]
 fn a_reply_tells_how_the_job_ended() {
     let rig = Rig::new();
     let run = |command| rig.tool("codegen_task", task(&rig, command));
