@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use crate::disk::{self, Dir, Scratch, Stamps};
 use crate::edit::names;
 use crate::error::{At, Error, Result};
-use crate::git::{self, Repo, fields, text};
+use crate::git::{Repo, fields, text};
 use crate::scan::Scan;
 use crate::store::Store;
 use crate::tree::TreeId;
@@ -121,10 +121,11 @@ impl Store {
     ) -> Result<Checkout> {
         found.retain(|one| one.path.starts_with(&repo.prefix) && one.path != repo.prefix);
         if settings.is_sparse {
-            keep_sparse(repo, &mut found)?;
+            found.retain(|one| one.mode != SUBMODULE || repo.top().join(&one.path).exists());
         }
         let is_file = |one: &&Difference| ![ABSENT, SUBMODULE].contains(&one.mode.as_str());
-        let files = self.read_files(repo, settings, commit, &path_list(found.iter().filter(is_file)))?;
+        let paths = found.iter().filter(is_file).flat_map(|one| one.path.as_os_str().as_bytes().iter().chain(&[0]));
+        let files = self.read_files(repo, settings, commit, &paths.copied().collect::<Vec<_>>())?;
         let mut submodules: BTreeMap<_, _> = start.submodules.into_iter().collect();
         let mut edits = Vec::new();
         for one in &found {
@@ -142,23 +143,33 @@ impl Store {
         Ok(Checkout { commit: commit.into(), tree, submodules: submodules.into_iter().collect() })
     }
 
-    /// A tree of just these files of the commit.
+    /// A tree with those of the commit's `paths` that a checkout would have, and perhaps more.
     fn read_files(&self, repo: &Repo, settings: &Settings, commit: &str, paths: &[u8]) -> Result<TreeId> {
         if paths.is_empty() {
             return Ok(TreeId::empty());
         }
         let scratch = Scratch::new(&self.subfolder("tmp")?)?;
         let (index, files) = (scratch.path().join("index"), scratch.path().join("files/"));
+        fs::create_dir(&files).at("create", &files)?;
         let git = |verb| {
-            let git = repo.git(verb).config("core.splitIndex=false").config("core.sparseCheckout=false");
-            git.env("GIT_INDEX_FILE", &index).env("GIT_ATTR_SOURCE", commit)
+            // Git would only warn of a filter that fails, and hand over what it should have converted.
+            let strict = settings.filters.iter().map(|filter| format!("{filter}.required=true"));
+            let git = strict.fold(repo.git(verb), |git, setting| git.config(setting));
+            git.config("core.splitIndex=false").config("checkout.workers=4").env("GIT_INDEX_FILE", &index)
         };
-        git("read-tree").args(["--no-recurse-submodules", commit]).run()?;
-        // Git would only warn of a filter that fails, and hand over what it should have converted.
-        let strict = settings.filters.iter().map(|filter| format!("{filter}.required=true"));
-        let checkout =
-            strict.fold(git("checkout-index").config("checkout.workers=4"), |git, setting| git.config(setting));
-        checkout.args(["-z", "--stdin", "--prefix"]).args([&files]).input(paths).run()?;
+        // In a work tree of its own, git cannot fall back on the attributes that the user's checkout has today.
+        let apart = |verb| git(verb).env("GIT_DIR", &repo.git_dir).env("GIT_WORK_TREE", &files);
+        if settings.is_sparse {
+            apart("read-tree").args(["--no-recurse-submodules", "-m", "-u", commit]).run()?;
+        } else {
+            git("read-tree").args(["--no-recurse-submodules", commit]).run()?;
+            let options = ["--force", "-z", "--stdin"];
+            apart("checkout-index").args(options).input(paths).run().or_else(|_| {
+                // A filter can be a script of the checkout, which is found only from there.
+                let within = git("checkout-index").env("GIT_ATTR_SOURCE", commit);
+                within.args(options).args(["--prefix"]).args([&files]).input(paths).run()
+            })?;
+        }
         let scan = Scan { store: self, stamps: &Stamps::default(), excluded: &[] };
         disk::parallel(|| scan.plain(&Dir::open(&files)?))
     }
@@ -203,16 +214,4 @@ fn differences(repo: &Repo, from: &str, to: &str) -> Result<Vec<Difference>> {
         Some(Difference { path: OsStr::from_bytes(fields.next()?).into(), mode, id })
     });
     Ok(found.collect())
-}
-
-fn keep_sparse(repo: &Repo, found: &mut Vec<Difference>) -> Result<()> {
-    let all = path_list(found.iter());
-    let kept = repo.git("sparse-checkout").args(["check-rules", "-z"]).input(&all).run()?;
-    let kept: std::collections::HashSet<_> = git::fields(&kept).collect();
-    found.retain(|one| kept.contains(one.path.as_os_str().as_bytes()));
-    Ok(())
-}
-
-fn path_list<'a>(found: impl Iterator<Item = &'a Difference>) -> Vec<u8> {
-    found.flat_map(|one| one.path.as_os_str().as_bytes().iter().chain(&[0])).copied().collect()
 }

@@ -32,6 +32,8 @@ fn a_filter_is_applied_and_its_failure_is_an_error() {
          echo 'f filter=up' >.gitattributes; echo LOUD >f; save",
     );
     assert_eq!(lab.rev("HEAD"), lab.snapshot());
+    lab.sh("echo 'tr a-z A-Z' >up.sh; git config filter.up.smudge 'sh up.sh'");
+    assert_eq!(lab.cat(lab.rev("HEAD"), "f"), "LOUD\n");
     lab.sh("git config filter.up.smudge no-such-program");
     let error = lab.store.snapshot_rev(&lab.root, "HEAD", &[]).unwrap_err();
     assert!(error.to_string().contains("no-such-program"), "{error}");
@@ -58,8 +60,10 @@ fn a_sparse_checkout_equals_its_head() {
     let lab = Lab::git("mkdir in out; touch top in/a out/b; save; git sparse-checkout set in");
     assert_eq!(lab.list(lab.snapshot()), "in/a top");
     assert_eq!(lab.rev("HEAD"), lab.snapshot());
+    lab.sh("touch in/c; save");
+    assert_eq!(lab.rev("HEAD"), lab.snapshot());
     lab.sh("git sparse-checkout disable");
-    assert_eq!(lab.list(lab.rev("HEAD")), "in/a out/b top");
+    assert_eq!(lab.list(lab.rev("HEAD")), "in/a in/c out/b top");
 }
 
 #[test]
