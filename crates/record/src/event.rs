@@ -187,6 +187,33 @@ pub struct TaskResult {
     pub span_id: Option<String>,
 }
 
+impl TaskResult {
+    /// The result of a task that never ran.
+    pub fn blank(reading: Id, iter: u32, digest: Digest, task: String, job: String, status: Status) -> Self {
+        Self {
+            iter,
+            digest,
+            task,
+            job,
+            attempt: 0,
+            status,
+            metric: None,
+            note: String::new(),
+            secs: 0.0,
+            reading: Some(reading),
+            id: None,
+            identity: None,
+            limits: None,
+            measured: None,
+            lost: false,
+            trace_ext: None,
+            image: None,
+            trace_id: None,
+            span_id: None,
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Measured {
     pub end: End,
@@ -324,6 +351,30 @@ pub struct Row {
     /// Over the reading and its reruns.
     #[serde(default)]
     pub time: TaskTime,
+}
+
+impl Row {
+    /// An iteration that measured nothing.
+    pub fn discard(iter: u32, parent: Option<Digest>) -> Self {
+        Self {
+            iter,
+            decision: Decision::Discard,
+            score: None,
+            digest: None,
+            note: String::new(),
+            detail: Detail::default(),
+            valid: false,
+            solved: false,
+            first_score: None,
+            parent,
+            commit: None,
+            change: None,
+            interval: None,
+            noise: None,
+            pairs: Vec::new(),
+            time: TaskTime::default(),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

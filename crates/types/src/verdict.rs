@@ -79,6 +79,17 @@ pub struct Verdict {
     pub detail: Detail,
 }
 
+impl Verdict {
+    /// `valid`, `invalid` or `inconclusive`.
+    pub fn word(&self) -> &'static str {
+        match (self.valid, self.inconclusive) {
+            (true, _) => "valid",
+            (false, false) => "invalid",
+            (false, true) => "inconclusive",
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Detail {
     /// In declaration order. A single-command judge has none.

@@ -173,6 +173,10 @@ impl<'a> Walk<'a> {
         walk
     }
 
+    pub fn plan(&self) -> &'a Plan<'a> {
+        self.plan
+    }
+
     fn serve_cache(&mut self) {
         let graph = self.plan.graph;
         (0..self.tasks.len()).for_each(|task| self.recall(task));
