@@ -12,7 +12,7 @@ pub(crate) struct Receipts(PathBuf);
 
 impl Receipts {
     pub(crate) fn of(state: &StateDir) -> Self {
-        Self(state.root().join("receipts"))
+        Self(state.receipts())
     }
 
     pub(crate) fn get(&self, id: Id) -> Option<(Call, Result<Measurement, Fault>)> {

@@ -100,8 +100,10 @@ impl Candidates {
     /// The commit that `rev` names, if there is one, with its tree; that is empty if the commit lacks the folder.
     pub(crate) fn committed(&self, repo: &Repo, rev: &str) -> Result<Option<(String, TreeId)>, Error> {
         let Some(commit) = repo.resolve(rev)? else { return Ok(None) };
-        let tree = self.store.snapshot_rev(&self.root, &commit, &self.excluded)?;
-        let tree = if tree == TreeId::empty() { tree } else { self.with_live(tree, &self.script)? };
+        let tree = match self.revision(&commit) {
+            Err(Error::Trees(crucible_trees::Error::NotInRevision { .. })) => TreeId::empty(),
+            tree => tree?,
+        };
         Ok(Some((commit, tree)))
     }
 
@@ -109,7 +111,7 @@ impl Candidates {
     pub(crate) fn workspace(&self, dir: &Path) -> Result<Workspace, Error> {
         let mut workspace = Workspace::open(self.store.clone(), dir)?;
         if let Some(repo) = self.repo()? {
-            workspace.ignore_as(&repo)?;
+            workspace.ignore_as(&repo);
         }
         Ok(workspace)
     }

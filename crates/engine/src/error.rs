@@ -28,6 +28,8 @@ pub enum Error {
     Busy(&'static str),
     #[error("--max-cost cannot hold, since the {0} backend reports no cost: use --iterations or --max-time")]
     CostUnknown(&'static str),
+    #[error("someone else has moved it; the best candidate is commit {commit}")]
+    BranchMoved { commit: String },
     #[error("interrupted")]
     Interrupted,
 }

@@ -9,7 +9,7 @@ use crucible_types::{End, Id, Measurement, Out, StateDir};
 
 use crate::index::{Index, Key, Tally};
 use crate::index_file::IndexFile;
-use crate::{Entry, Line, Lines, Measured, TaskResult, VERSION};
+use crate::{Entry, Event, Line, Lines, Measured, TaskResult, VERSION};
 
 /// The most bytes of `$OUT` that the log holds itself.
 const INLINE_OUT_BYTES: usize = 64 << 10;
@@ -69,9 +69,9 @@ impl Log {
         Error::Io { path: self.state.session_log(), cause }
     }
 
-    /// Reads what others have appended.
-    pub fn catch_up(&mut self) -> Result<(), Error> {
-        let path = self.state.session_log();
+    /// Reads what others have appended, and answers whether there was anything.
+    pub fn catch_up(&mut self) -> Result<bool, Error> {
+        let (path, before) = (self.state.session_log(), self.index.covered);
         for line in Lines::open(&path, self.index.covered).map_err(|cause| self.failed(cause))? {
             let (place, line) = line.map_err(|cause| self.failed(cause))?;
             match line {
@@ -82,7 +82,7 @@ impl Log {
             }
             self.index.covered = place.end;
         }
-        Ok(())
+        Ok(self.index.covered > before)
     }
 
     /// The offsets of the damaged lines met since the last call.
@@ -148,6 +148,29 @@ impl Log {
                 _ => None,
             }
         })
+    }
+
+    /// The readings whose start has this key, newest first: each from its start to its verdict, if it has one.
+    pub fn readings<'a>(&'a self, key: Key<'a>) -> impl Iterator<Item = Result<Vec<Entry>, Error>> + 'a {
+        self.index
+            .find(key)
+            .filter_map(|posting| self.reading_at(posting.offset).map_err(|cause| self.failed(cause)).transpose())
+    }
+
+    fn reading_at(&self, offset: u64) -> io::Result<Option<Vec<Entry>>> {
+        let mut entries = Vec::new();
+        for line in Lines::open(&self.state.session_log(), offset)? {
+            let (_, Line::Entry(entry)) = line? else { continue };
+            if matches!(entry.event, Event::ReadingStarted(_)) != entries.is_empty() {
+                break;
+            }
+            let is_last = matches!(entry.event, Event::Verdict(_));
+            entries.push(*entry);
+            if is_last {
+                break;
+            }
+        }
+        Ok(Some(entries).filter(|entries| !entries.is_empty()))
     }
 
     /// How the task with this name has fared lately, over all candidates.

@@ -47,6 +47,11 @@ impl StateDir {
         self.attempts().join(format!("{id}.out"))
     }
 
+    /// How each detached job ended, by its id.
+    pub fn receipts(&self) -> PathBuf {
+        self.0.join("receipts")
+    }
+
     /// The store of candidates' sources.
     pub fn trees(&self) -> PathBuf {
         self.0.join("trees")

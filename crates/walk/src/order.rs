@@ -1,5 +1,7 @@
 //! Chooses among ready tasks, from how long each takes and how often it fails. No verdict depends on it.
 
+use std::collections::BTreeSet;
+
 use crate::Plan;
 
 /// Up to this many gating tasks, the best order is found exactly, over all subsets.
@@ -59,6 +61,22 @@ impl Order {
         let mut rank = vec![0; past.len()];
         sequence.into_iter().enumerate().for_each(|(place, task)| rank[task] = place);
         Self { strategy, rank }
+    }
+
+    /// The runnable tasks as they would start if they ran one at a time and all passed.
+    pub fn sequence(&self, plan: &Plan) -> Vec<usize> {
+        let mut unmet: Vec<usize> = plan.graph.tasks.iter().map(|task| task.depends_on.len()).collect();
+        let queued = |task: usize| plan.lacks[task].is_none().then(|| (!plan.gating[task], self.rank[task], task));
+        let mut ready: BTreeSet<_> = (0..unmet.len()).filter(|&task| unmet[task] == 0).filter_map(queued).collect();
+        let take_next = || {
+            let (.., task) = ready.pop_first()?;
+            for &next in &plan.dependents[task] {
+                unmet[next] -= 1;
+                ready.extend(queued(next).filter(|_| unmet[next] == 0));
+            }
+            Some(task)
+        };
+        std::iter::from_fn(take_next).collect()
     }
 }
 

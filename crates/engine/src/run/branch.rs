@@ -60,7 +60,12 @@ pub(super) fn commit(
 pub(super) fn advance(repo: &Repo, progress: &Progress) -> Result<(), Error> {
     let newest = progress.rows.iter().rev().find_map(|row| row.commit.as_deref());
     if let Some((branch, commit)) = progress.started.branch.as_deref().zip(newest) {
-        repo.set_branch(branch, commit)?;
+        let is_ours = |tip: &String| progress.rows.iter().rev().any(|row| row.commit.as_ref() == Some(tip));
+        match repo.resolve(&format!("refs/heads/{branch}"))? {
+            Some(tip) if tip == commit => {}
+            Some(tip) if !is_ours(&tip) => return Err(Error::BranchMoved { commit: commit.to_owned() }),
+            _ => repo.set_branch(branch, commit)?,
+        }
     }
     Ok(())
 }

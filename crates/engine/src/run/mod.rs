@@ -76,7 +76,10 @@ impl Run<'_> {
         std::thread::scope(|threads| {
             if let Some(limit) = self.budget.max_time {
                 let stop = &stop;
-                threads.spawn(move || stop.wait(limit).then_some(()).unwrap_or_else(|| stop.raise()));
+                threads.spawn(move || {
+                    stop.wait(limit);
+                    stop.raise();
+                });
             }
             let ended = Loop::begin(self, session, rule, earlier).and_then(|mut looping| {
                 let (outcome, reason) = match looping.repeat() {

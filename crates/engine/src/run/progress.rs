@@ -2,13 +2,15 @@
 
 use crucible_noise::{Contest, Rule};
 use crucible_record::{Decision, Event, Key, Log, Row, RunStarted, Shutdown, TurnOutcome, TurnResult};
-use crucible_types::Digest;
+use crucible_types::{Digest, Id};
 
 use crate::Error;
 
 pub struct Progress {
     pub name: String,
     pub started: RunStarted,
+    /// The process that last worked on it.
+    pub engine: Id,
     /// The total that was last asked for.
     pub iterations: Option<u32>,
     pub rows: Vec<Row>,
@@ -28,6 +30,7 @@ impl Progress {
         let (iterations, rows, turns) = (started.iterations, Vec::new(), Vec::new());
         Self {
             name,
+            engine: started.engine,
             started,
             iterations,
             rows,
@@ -42,7 +45,7 @@ impl Progress {
     pub(crate) fn apply(&mut self, event: &Event) {
         match event {
             Event::RunResumed(resumed) => {
-                (self.iterations, self.shutdown) = (resumed.iterations, None);
+                (self.engine, self.iterations, self.shutdown) = (resumed.engine, resumed.iterations, None);
                 self.close_turn(None);
             }
             Event::TurnStarted(turn) => self.open_turn = Some(turn.max_cost.unwrap_or(f64::INFINITY)),
@@ -77,6 +80,10 @@ impl Progress {
     pub fn turn(&self, iter: u32) -> Option<&TurnResult> {
         let up_to = self.turns.partition_point(|turn| turn.iter <= iter);
         self.turns[..up_to].last().filter(|turn| turn.iter == iter && turn.outcome != TurnOutcome::Interrupted)
+    }
+
+    pub fn is_in_turn(&self) -> bool {
+        self.open_turn.is_some()
     }
 
     pub fn baseline(&self) -> Option<&Row> {

@@ -1,0 +1,148 @@
+//! A reading in progress, as a fold of its events: a line for each task.
+
+use std::collections::HashMap;
+
+use anstyle::Style;
+use crucible_record::{Event, Purpose, ReadingStarted};
+use crucible_types::{Digest, Id, Status};
+use jiff::Timestamp;
+
+use super::table::{Table, cell, plain};
+use super::{BUSY, DIM, WARY, duration, figure, status_style};
+
+/// A larger graph shows only its running tasks.
+const MOST_LINES: usize = 16;
+
+#[derive(Default)]
+pub(crate) struct Board {
+    pub(crate) start: Option<ReadingStarted>,
+    lines: Vec<Line>,
+    by_name: HashMap<String, usize>,
+    by_attempt: HashMap<Id, usize>,
+}
+
+pub(crate) struct Line {
+    pub(crate) name: String,
+    pub(crate) attempt: u32,
+    pub(crate) state: State,
+    pub(crate) note: String,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum State {
+    Pending,
+    Queued(Timestamp),
+    Running(Timestamp),
+    Ended { status: Status, secs: f64, metric: Option<f64> },
+}
+
+impl State {
+    pub(crate) fn word(self) -> (&'static str, Style) {
+        match self {
+            Self::Pending => ("pending", DIM),
+            Self::Queued(_) => ("waiting", WARY),
+            Self::Running(_) => ("running", BUSY),
+            Self::Ended { status, .. } => (status.as_str(), status_style(status)),
+        }
+    }
+
+    fn is_live(self) -> bool {
+        matches!(self, Self::Queued(_) | Self::Running(_))
+    }
+}
+
+impl Board {
+    /// Answers with the line that the event changed, if it is about one attempt.
+    pub(crate) fn apply(&mut self, event: &Event, now: Timestamp) -> Option<&Line> {
+        let ended = |status, secs, metric| State::Ended { status, secs, metric };
+        let (name, digest, id, attempt, state, note) = match event {
+            Event::ReadingStarted(start) => {
+                *self = Self { start: Some(ReadingStarted { tasks: Vec::new(), ..start.clone() }), ..Self::default() };
+                start.tasks.iter().for_each(|task| _ = self.line(&task.task, start.digest));
+                return None;
+            }
+            Event::CacheServed(served) => {
+                for task in &served.tasks {
+                    let line = &mut self.lines[*self.by_name.get(&task.task)?];
+                    (line.state, line.note) = (ended(task.status, task.secs, task.metric), "cached".into());
+                }
+                return None;
+            }
+            Event::TaskWaiting(waiting) => {
+                let line = &mut self.lines[*self.by_attempt.get(&waiting.id)?];
+                line.state = match (line.state, &waiting.reason) {
+                    (State::Queued(since), Some(_)) => State::Queued(since),
+                    (_, Some(_)) => State::Queued(now),
+                    (_, None) => State::Running(now),
+                };
+                line.note = waiting.reason.clone().unwrap_or_default();
+                return Some(line);
+            }
+            Event::BuildStarted(it) => ("(build)", it.digest, Some(it.id), it.attempt, State::Running(now), ""),
+            Event::BuildResult(it) => {
+                let note = if it.reused { "cached" } else { it.note.lines().next().unwrap_or_default() };
+                ("(build)", it.build.digest, None, it.build.attempt, ended(it.status, it.secs, None), note)
+            }
+            Event::TaskStarted(it) | Event::CommandStarted(it) => {
+                (&*it.task, it.digest, it.id, it.attempt, State::Running(now), "")
+            }
+            Event::TaskResult(it) | Event::CommandResult(it) if it.attempt > 0 => {
+                (&*it.task, it.digest, None, it.attempt, ended(it.status, it.secs, it.metric), &*it.note)
+            }
+            _ => return None,
+        };
+        let index = self.line(name, digest);
+        self.by_attempt.extend(id.map(|id| (id, index)));
+        let line = &mut self.lines[index];
+        (line.attempt, line.state, line.note) = (attempt, state, note.to_owned());
+        Some(line)
+    }
+
+    fn line(&mut self, task: &str, digest: Digest) -> usize {
+        let on_base = self.start.as_ref().is_some_and(|start| start.digest != digest);
+        let name = if on_base { format!("{task} on the base") } else { task.to_owned() };
+        *self.by_name.entry(name).or_insert_with_key(|name| {
+            self.lines.push(Line { name: name.clone(), attempt: 0, state: State::Pending, note: String::new() });
+            self.lines.len() - 1
+        })
+    }
+
+    pub(crate) fn is_rerun(&self) -> bool {
+        self.start.as_ref().is_some_and(|start| start.purpose == Purpose::Rerun)
+    }
+
+    pub(crate) fn lines(&self) -> &[Line] {
+        &self.lines
+    }
+
+    /// With no `now`, the engine is dead and nothing is running any more.
+    pub(crate) fn render(&self, now: Option<Timestamp>) -> String {
+        let row = |line: &Line| {
+            let (word, style) =
+                if line.state.is_live() && now.is_none() { ("cut short", WARY) } else { line.state.word() };
+            let (secs, metric) = match line.state {
+                State::Pending => (None, None),
+                State::Queued(since) | State::Running(since) => {
+                    (now.map(|now| now.duration_since(since).as_secs_f64().max(0.0)), None)
+                }
+                State::Ended { secs, metric, .. } => (Some(secs), metric),
+            };
+            let attempt = if line.attempt > 0 { format!("attempt {}", line.attempt) } else { String::new() };
+            let (time, note) = (secs.map(duration).unwrap_or_default(), crucible_types::excerpt(&line.note, 60));
+            [
+                plain(&line.name),
+                cell(format!("{word:9}"), style),
+                cell(attempt, DIM),
+                plain(format!("{time:>7}")),
+                plain(figure(metric)),
+                cell(note, DIM),
+            ]
+        };
+        if self.lines.len() <= MOST_LINES {
+            return Table::bare(self.lines.iter().map(row)).to_string();
+        }
+        let done = self.lines.iter().filter(|line| matches!(line.state, State::Ended { .. })).count();
+        let live = Table::bare(self.lines.iter().filter(|line| line.state.is_live()).take(MOST_LINES).map(row));
+        format!("{live}  {done} of {} done\n", self.lines.len())
+    }
+}

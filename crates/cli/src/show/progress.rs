@@ -1,0 +1,135 @@
+//! Progress on stderr: a live board on a terminal, and plain lines anywhere else.
+
+use std::fmt::Write as _;
+use std::io::IsTerminal;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use crucible_engine::Observer;
+use crucible_record::Event;
+use crucible_types::{Status, excerpt, printable};
+use indicatif::{ProgressBar, ProgressState, ProgressStyle};
+use jiff::Timestamp;
+
+use super::board::{Board, Line, State};
+use super::{BOLD, BUSY, DIM, duration, figure, rows, to_stderr};
+
+pub(crate) struct Progress {
+    scene: Arc<Mutex<Scene>>,
+    /// `None` unless stderr is a terminal.
+    live: Option<ProgressBar>,
+}
+
+#[derive(Default)]
+struct Scene {
+    board: Board,
+    /// The iteration whose turn is in progress, and since when.
+    turn: Option<(u32, Timestamp)>,
+}
+
+fn lock(scene: &Mutex<Scene>) -> MutexGuard<'_, Scene> {
+    scene.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Scene {
+    fn render(&self) -> String {
+        let now = Timestamp::now();
+        if let Some((iter, since)) = self.turn {
+            let elapsed = duration(now.duration_since(since).as_secs_f64().max(0.0));
+            return format!("iteration {iter}: {BUSY}the agent is working{BUSY:#}, {elapsed}");
+        }
+        let Some(start) = &self.board.start else { return String::new() };
+        let doing = if self.board.is_rerun() { "rerunning" } else { "reading" };
+        format!("{BOLD}{doing} {}{BOLD:#}\n{}", start.digest.short(), self.board.render(Some(now)).trim_end())
+    }
+}
+
+impl Progress {
+    pub(crate) fn new(dumb_terminal: bool) -> Self {
+        let scene = Arc::new(Mutex::new(Scene::default()));
+        let live = (std::io::stderr().is_terminal() && !dumb_terminal).then(|| {
+            let scene = scene.clone();
+            let draw = move |_: &ProgressState, out: &mut dyn std::fmt::Write| {
+                _ = out.write_str(&super::suited_to(&std::io::stderr(), &lock(&scene).render()))
+            };
+            let style = ProgressStyle::with_template("{scene}").expect("the template is valid").with_key("scene", draw);
+            let bar = ProgressBar::no_length().with_style(style);
+            bar.enable_steady_tick(Duration::from_millis(100));
+            bar
+        });
+        Self { scene, live }
+    }
+
+    /// Takes the board off the screen, before results are printed.
+    pub(crate) fn clear(&self) {
+        self.live.iter().for_each(ProgressBar::finish_and_clear);
+    }
+
+    fn say(&self, text: &str) {
+        match &self.live {
+            Some(bar) => bar.suspend(|| to_stderr(text)),
+            None => to_stderr(text),
+        }
+    }
+}
+
+fn describe(line: &Line) -> String {
+    let (word, style) = line.state.word();
+    let mut text = format!("  {}: {style}{word}{style:#}", printable(&line.name));
+    if let State::Ended { secs, metric, .. } = line.state {
+        _ = write!(text, "{}{} in {}", if metric.is_some() { " " } else { "" }, figure(metric), duration(secs));
+    }
+    if line.attempt > 1 || matches!(line.state, State::Ended { status: Status::Transport, .. }) {
+        _ = write!(text, ", attempt {}", line.attempt);
+    }
+    if !line.note.is_empty() {
+        _ = write!(text, ": {}", printable(&excerpt(&line.note, 200)));
+    }
+    text
+}
+
+impl Observer for Progress {
+    fn event(&self, event: &Event) {
+        let (now, is_live) = (Timestamp::now(), self.live.is_some());
+        let mut scene = lock(&self.scene);
+        let is_rerun = scene.board.is_rerun();
+        let changed = scene.board.apply(event, now).filter(|line| match (event, line.state) {
+            // A retry or a rebuild stays on the screen: it must not pass unseen.
+            (_, State::Ended { status: Status::Transport, .. }) => true,
+            (Event::BuildResult(built), _) if built.status == Status::Pass && !built.note.is_empty() => true,
+            (Event::BuildStarted(_) | Event::BuildResult(_), _) if is_rerun => false,
+            (Event::BuildResult(built), _) => !is_live && !built.reused,
+            (_, State::Running(_)) => !is_live && !is_rerun,
+            _ => !is_live,
+        });
+        let mut said = changed.map(describe);
+        match event {
+            Event::RunStarted(_) if !is_live => said = Some("baseline".into()),
+            Event::TurnStarted(turn) => {
+                scene.turn = Some((turn.iter, now));
+                said = (!is_live).then(|| format!("iteration {}", turn.iter));
+            }
+            Event::TurnResult(_) => scene.turn = None,
+            Event::Verdict(_) => scene.board = Board::default(),
+            Event::Row(ended) => said = Some(rows::line(&ended.row)),
+            _ => {}
+        }
+        // Drawing takes the same lock.
+        drop(scene);
+        said.iter().for_each(|text| self.say(text));
+    }
+
+    fn notice(&self, text: &str) {
+        self.say(&format!("{BOLD}note{BOLD:#}: {}", printable(text)));
+    }
+
+    fn activity(&self, text: &str) {
+        self.say(&format!("{DIM}  agent: {}{DIM:#}", printable(text)));
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.clear();
+    }
+}
