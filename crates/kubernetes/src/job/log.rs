@@ -12,7 +12,7 @@ use crate::patience::{Outage, Trouble, ask};
 
 /// How much of a stream's start tells whether it is the one that was read before.
 const HEAD_BYTES: usize = 4096;
-const ROTATED: &[u8] = b"\n[crucible: the node rotated this log while contact was lost; a part may be missing]\n";
+const ROTATED: &[u8] = b"\n[crucible: the node rotated this log here; a part may be missing]\n";
 
 /// Joins streams that each begin at the start of the node's current log file, up to the mark that ends the log.
 pub(super) struct Splicer<W> {

@@ -1,12 +1,17 @@
 //! How candidates become images.
 
-use std::net::TcpListener;
+use std::fs::File;
+use std::io::Write;
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use crucible_broker::{Build, Executor, Fault, Origin};
 use crucible_types::{Id, Out};
+use serde_json::json;
 
-use crate::bed::{Bed, LONG, sh, until};
+use crate::bed::{Bed, LONG, sh, testbed, until};
 
 #[track_caller]
 fn ready(bed: &Bed) -> (String, Origin) {
@@ -136,4 +141,80 @@ fn a_file_that_no_image_can_hold_is_named() {
     let bed = Bed::new();
     bed.write("source/lib/.wh.main", "");
     assert!(complaint(bed.build_within(LONG)).ends_with("lib/.wh.main"));
+}
+
+/// A registry that admits only `user` with the password `sesame`.
+struct Private(Child);
+
+impl Private {
+    fn start(bed: &Bed, address: SocketAddr) -> Self {
+        bed.write("private/users", "user:$2b$04$7OExng.Z0zVciHsp8OTqCObUJjudV0dwEBytofN3a339BjIU63Dpq\n");
+        let dir = bed.path("private");
+        let config = json!({
+            "version": "0.1",
+            "http": {"addr": address},
+            "storage": {"filesystem": {"rootdirectory": dir.join("blobs")}},
+            "auth": {"htpasswd": {"realm": "test", "path": dir.join("users")}},
+        });
+        bed.write("private/config", &config.to_string());
+        let tools = Path::new(&testbed("KUBECTL")).ancestors().nth(3).unwrap().to_owned();
+        let mut server = Command::new(tools.join("deb/usr/bin/docker-registry"));
+        server.arg("serve").arg(dir.join("config")).stdout(Stdio::null()).stderr(Stdio::null());
+        let private = Self(server.spawn().unwrap());
+        until("the registry", || TcpStream::connect(address).is_ok());
+        private
+    }
+}
+
+impl Drop for Private {
+    fn drop(&mut self) {
+        let _ = self.0.kill().and_then(|()| self.0.wait());
+    }
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn another_registry_gets_a_copy_of_the_base_with_the_users_login() {
+    let mut bed = Bed::new();
+    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let _registry = Private::start(&bed, address);
+    bed.settings.registry = format!("{address}/private");
+    assert!(matches!(bed.build_within(LONG), Err(Fault::Transport(why)) if why.contains("Not authorized")));
+
+    let logins = json!({"auths": {address.to_string(): {"username": "user", "password": "sesame"}}});
+    let config = Path::new(&std::env::var("DOCKER_CONFIG").unwrap()).join("config.json");
+    File::create_new(&config).unwrap().write_all(logins.to_string().as_bytes()).unwrap();
+    (bed.recipe.base_image, bed.recipe.install_cmd) = (Some(ready(&bed).0), Some("true".into()));
+    assert_eq!(ready(&bed).1, Origin::Built);
+    std::fs::remove_file(config).unwrap();
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_docker_image_with_a_user_of_its_own_keeps_that_user() {
+    let mut bed = Bed::new();
+    let (base, container) = (format!("{}:base", bed.settings.registry), Id::random().to_string());
+    let buildah = |arguments: &[&str]| {
+        let mut command = Command::new("buildah");
+        assert!(
+            command.args(arguments).env_remove("DOCKER_CONFIG").output().unwrap().status.success(),
+            "{arguments:?}"
+        );
+    };
+    buildah(&["from", "--tls-verify=false", "--name", &container, &testbed("BASE_IMAGE")]);
+    buildah(&["config", "--user=nobody", &container]);
+    buildah(&["commit", "--tls-verify=false", "--format=docker", "--rm", &container, &format!("docker://{base}")]);
+    bed.recipe.base_image = Some(base);
+    for install_cmd in [None, Some("touch built".to_owned())] {
+        bed.recipe.install_cmd = install_cmd;
+        ready(&bed);
+        assert_eq!(bed.run(&sh(r#"touch built && echo >>main && id -un >"$OUT""#)).out, Out::Text("nobody\n".into()));
+    }
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn an_image_without_a_shell_measures_nothing() {
+    let result = with_install("rm /bin/sh").built().run_as(Id::random(), &sh("true"));
+    assert!(matches!(&result, Err(Fault::Transport(why)) if why.contains("StartError")), "{result:?}");
 }

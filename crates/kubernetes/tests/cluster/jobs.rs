@@ -207,3 +207,22 @@ fn a_job_that_the_cluster_refuses_is_the_profiles_mistake() {
     bed.settings.memory = Some("plenty".into());
     assert!(matches!(bed.run_as(Id::random(), &sh("true")), Err(Fault::Rejected(_))));
 }
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_log_that_the_node_rotates_keeps_its_head_and_tail() {
+    let bed = Bed::new().built();
+    let id = Id::random();
+    let flood = sh(
+        "echo first; until [ -e /side/go ]; do sleep 1; done; for i in $(seq 14); do seq -w 100000000 100150000; sleep 1; done; echo last",
+    );
+    let result = std::thread::scope(|scope| {
+        let run = scope.spawn(|| bed.run_as(id, &flood));
+        until("the first line", || bed.log(id) == "first\n");
+        bed.write("side/go", "");
+        run.join().unwrap()
+    });
+    assert_eq!(result.unwrap().end, End::Exit(0));
+    let log = bed.log(id);
+    assert!(log.starts_with("first\n") && log.ends_with("\nlast\n"));
+}
