@@ -13,6 +13,10 @@ use crate::{Build, Fault, Substrate, Watch};
 pub trait Executor: Send + Sync {
     fn substrate(&self) -> Result<Substrate, Fault>;
 
+    /// Told the digest of what `fingerprint_cmd` printed. An executor that builds with the machine's own toolchains
+    /// must not reuse what it built under another.
+    fn fingerprinted(&self, _fingerprint: Digest) {}
+
     /// Whether this executor built the digest and the result is still there.
     fn is_built(&self, digest: Digest) -> Result<bool, Fault>;
 

@@ -113,7 +113,9 @@ impl Broker for InProcess {
         let mut substrate = self.setup.executor.substrate()?;
         substrate.detached |= self.setup.served;
         if let Some(fingerprint) = &self.setup.fingerprint {
-            substrate.identity = Digest::of_json(&(substrate.identity, fingerprint.take()?));
+            let printed = fingerprint.take()?;
+            self.setup.executor.fingerprinted(printed);
+            substrate.identity = Digest::of_json(&(substrate.identity, printed));
         }
         self.first_seen.get_or_init(|| substrate.clone());
         Ok(substrate)

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crucible_broker::{Build, BuildOrder, Fault, Origin, Watch};
 use crucible_sandbox::Io;
-use crucible_trees::{Candidate, FileTimes, Store};
+use crucible_trees::{Candidate, Store};
 use crucible_types::{Digest, JobLog, log_tail};
 
 use crate::built::{Built, Draft, Notes, Shelf};
@@ -13,11 +13,11 @@ use crate::copied::{Scene, Stage};
 use crate::fault::{OrTransport, disk_full};
 use crate::gpus::Lease;
 use crate::host::{Ground, Host, Launch, shell_command};
-use crate::layered;
 use crate::layout::Layout;
 use crate::lock::wait_for;
 use crate::out::close_log;
 use crate::site::Env;
+use crate::{layered, times};
 
 const MAX_MESSAGE_BYTES: usize = 4000;
 
@@ -77,45 +77,38 @@ impl Builder<'_> {
         let Self { host, ground, store, candidate: Candidate { source, recipe, .. }, .. } = *self;
         let stage = (!ground.area.layered).then(|| Stage::claim_any(&ground.area.dir));
         let mut stage = stage.transpose().or_transport(PREPARE)?;
-        let mut notes = Notes { stage: stage.as_ref().map_or(0, |stage| stage.number), ..Notes::default() };
+        let number = stage.as_ref().map_or(0, |stage| stage.number);
 
-        // A cache names paths, so each stage has its own.
-        let succession = (!recipe.cache.is_empty()).then(|| self.key_of((recipe, notes.stage)));
+        // A cache names paths, so each stage has its own. And it belongs to one history of file times.
+        let shares_times = ground.writable().next().is_some();
+        let succession = (!recipe.cache.is_empty()).then(|| self.key_of((recipe, number, shares_times)));
         let previous =
             succession.map_or(Ok(None), |succession| self.shelf().latest(succession)).or_transport(PREPARE)?;
-        if succession.is_some() {
-            notes.times = previous.as_ref().map_or_else(FileTimes::default, |previous| previous.notes.times.clone());
-            notes.times.advance(store, *source).or_transport(PREPARE)?;
-        }
+        let times = times::for_build(ground, store, *source, previous.as_ref()).or_transport(PREPARE)?;
 
         let layers;
         let layout = match &mut stage {
             Some(stage) => {
-                let scene = Scene { ground, store, source: *source, mounts: host.mounts(), network: recipe.network };
-                stage.for_build(&scene, recipe, &notes.times, previous.as_ref())
+                let (mounts, network) = (host.mounts(), recipe.network);
+                let scene = Scene { ground, store, source: *source, times: &times, mounts, network };
+                stage.for_build(&scene, recipe, previous.as_ref())
             }
             None => {
-                layers = store.layers(*source, &notes.times).or_transport(PREPARE)?;
-                layered::for_build(
-                    ground,
-                    &layers,
-                    recipe,
-                    &draft.dir,
-                    previous.as_ref().map(|previous| &*previous.dir),
-                )
+                layers = store.layers(*source, &times).or_transport(PREPARE)?;
+                let previous = previous.as_ref().map(|previous| &*previous.dir);
+                layered::for_build(ground, &layers, recipe, &draft.dir, previous)
             }
         };
         if let Some(failure) = run(layout.or_transport(PREPARE)?)? {
             return Ok(Some(failure));
         }
 
-        match &mut stage {
-            Some(stage) => {
-                let changed = stage.save(store, &draft.dir, previous.as_ref()).or_transport(KEEP)?;
-                notes.changed = changed.into_iter().map(Into::into).collect();
-            }
-            None => layered::trim(&draft.dir).or_transport(KEEP)?,
-        }
+        let changed = match &mut stage {
+            Some(stage) => stage.save(store, &draft.dir, previous.as_ref()),
+            None => layered::trim(&draft.dir).map(|()| Vec::new()),
+        };
+        let changed = changed.or_transport(KEEP)?.into_iter().map(Into::into).collect();
+        let notes = Notes { source: *source, times, stage: number, changed, parts: Vec::new() };
         self.shelf().commit(draft, notes).or_transport(KEEP)?;
         stage.map_or(Ok(()), |stage| stage.label(draft.key)).or_transport(KEEP)?;
         succession.inspect(|succession| self.shelf().set_latest(*succession, draft.key));

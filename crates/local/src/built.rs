@@ -6,7 +6,7 @@ use std::io;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
-use crucible_trees::{FileTimes, remove_all};
+use crucible_trees::{FileTimes, TreeId, remove_all};
 use crucible_types::Digest;
 use serde::{Deserialize, Serialize};
 
@@ -17,8 +17,9 @@ pub(crate) const NOTES: &str = "notes.json";
 /// Beyond this many files, syncing the whole file system is quicker than syncing each.
 const FEW_FILES: usize = 32;
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub(crate) struct Notes {
+    pub(crate) source: TreeId,
     /// Of the sources, as the build saw them.
     pub(crate) times: FileTimes,
     /// For a build in a copy: where it ran, and the topmost paths of the tree that it changed.

@@ -94,9 +94,9 @@ impl Copies {
     }
 
     /// Brings the tree and the home to what a build left, and returns the tree's path.
-    fn restore(&mut self, store: &Arc<Store>, source: TreeId, built: &Built) -> io::Result<PathBuf> {
+    fn restore(&mut self, scene: &Scene, built: &Built) -> io::Result<PathBuf> {
         let changed = built.changed();
-        let tree = self.reset(TREE, store, source, &built.notes.times, &changed)?;
+        let tree = self.reset(TREE, scene.store, scene.source, scene.times, &changed)?;
         changed.iter().try_for_each(|path| self.recycler.lay(&built.dir.join(TREE).join(path), &tree.join(path)))?;
         self.recycler.lay(&built.dir.join(HOME), &self.dir.join(HOME)).map(|()| tree)
     }
@@ -108,11 +108,11 @@ impl Copies {
         reference: TreeId,
         built: Option<&Built>,
     ) -> io::Result<(Layout, PathBuf)> {
-        let Scene { ground, store, source, mounts, network } = *scene;
+        let Scene { ground, store, source, times, mounts, network } = *scene;
         let (paths, home) = (&ground.paths, self.dir.join(HOME));
         let tree = match built {
             Some(built) => {
-                let tree = self.restore(store, source, built)?;
+                let tree = self.restore(scene, built)?;
                 furnish_home(&home, paths, &ground.grants, network).map(|()| tree)?
             }
             None => {
@@ -123,7 +123,7 @@ impl Copies {
                     self.has_bare_home = true;
                 }
                 self.recycler.lay(&bare, &home)?;
-                self.reset(TREE, store, source, &FileTimes::default(), &[])?
+                self.reset(TREE, store, source, times, &[])?
             }
         };
         // Under namespaces these are mounted in place.
@@ -146,6 +146,7 @@ pub(crate) struct Scene<'a> {
     pub(crate) ground: &'a Ground,
     pub(crate) store: &'a Arc<Store>,
     pub(crate) source: TreeId,
+    pub(crate) times: &'a FileTimes,
     pub(crate) mounts: bool,
     pub(crate) network: bool,
 }
@@ -196,7 +197,7 @@ impl Stage {
         }
         if let Some(mut stage) = Self::try_claim(area, number)? {
             remove_all(&dir.join(HOLDS))?;
-            stage.copies.restore(scene.store, scene.source, built)?;
+            stage.copies.restore(scene, built)?;
             stage.label(built.key)?;
         }
         share()
@@ -207,13 +208,7 @@ impl Stage {
     }
 
     /// What a build sees: the sources, and the cache as `previous` left it.
-    pub(crate) fn for_build(
-        &mut self,
-        scene: &Scene,
-        recipe: &Recipe,
-        times: &FileTimes,
-        previous: Option<&Built>,
-    ) -> io::Result<Layout> {
+    pub(crate) fn for_build(&mut self, scene: &Scene, recipe: &Recipe, previous: Option<&Built>) -> io::Result<Layout> {
         let (dir, home) = (self.copies.dir.clone(), self.copies.dir.join(HOME));
         let (cached_in_tree, in_home) = cache::folders(recipe);
         let changed = previous.map(Built::changed).unwrap_or_default();
@@ -222,7 +217,8 @@ impl Stage {
         let in_place = previous.is_some_and(|previous| Self::holds(&dir, previous));
         remove_all(&dir.join(HOLDS))?;
 
-        let tree = self.copies.reset(TREE, scene.store, scene.source, times, if in_place { &in_tree } else { &[] })?;
+        let keep = if in_place { &in_tree[..] } else { &[] };
+        let tree = self.copies.reset(TREE, scene.store, scene.source, scene.times, keep)?;
         if in_place {
             copy::retain(&home, &in_home.iter().map(PathBuf::as_path).collect::<Vec<_>>())?;
         } else {

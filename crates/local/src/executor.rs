@@ -5,7 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use crucible_broker::{Build, BuildOrder, Executor, Fault, Job, Substrate, Watch};
@@ -20,17 +20,18 @@ use crate::copied::{Scene, Stage};
 use crate::fault::{OrTransport, disk_full};
 use crate::host::{Ground, Host, Launch, shell_command};
 use crate::layout::Layout;
-use crate::lock::wait_for;
+use crate::lock::{guard, wait_for};
 use crate::out::{self, Tee, VerdictLine};
 use crate::site::Env;
-use crate::{gc, layered};
+use crate::{gc, layered, times};
 
 const PREPARE: &str = "prepare the candidate";
 
 pub struct LocalExecutor {
     host: Arc<Host>,
     store: Arc<Store>,
-    fingerprint: Option<Digest>,
+    /// Builds are kept apart by it, so that a new toolchain builds anew.
+    fingerprint: Mutex<Option<Digest>>,
     /// The last candidate that ran, which is most likely the next.
     last: Mutex<Option<Arc<Ready>>>,
 }
@@ -41,6 +42,7 @@ struct Ready {
     ground: Arc<Ground>,
     candidate: Candidate,
     built: Option<Built>,
+    times: FileTimes,
     layered: Option<Layered>,
 }
 
@@ -63,12 +65,7 @@ struct Attempt<'a> {
 
 impl LocalExecutor {
     pub fn new(host: Arc<Host>, store: Arc<Store>) -> Self {
-        Self { host, store, fingerprint: None, last: Mutex::default() }
-    }
-
-    /// Builds are kept apart by the digest of `fingerprint_cmd`'s output, so that a new toolchain builds anew.
-    pub fn with_fingerprint(self, fingerprint: Digest) -> Self {
-        Self { fingerprint: Some(fingerprint), ..self }
+        Self { host, store, fingerprint: Mutex::default(), last: Mutex::default() }
     }
 
     /// Runs `command`, or else an interactive shell, in exactly what the task would see, on the user's own streams.
@@ -92,13 +89,9 @@ impl LocalExecutor {
 
     /// Frees the built trees, private copies and scratch folders that nobody is using, and returns the bytes freed.
     pub fn gc(&self) -> io::Result<u64> {
-        *self.last() = None;
+        *guard(&self.last) = None;
         self.host.slots.close();
         gc::collect(self.host.site.state.root())
-    }
-
-    fn last(&self) -> MutexGuard<'_, Option<Arc<Ready>>> {
-        self.last.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn candidate(&self, digest: Digest) -> Result<Candidate, Fault> {
@@ -109,12 +102,12 @@ impl LocalExecutor {
     }
 
     fn builder<'a>(&'a self, ground: &'a Ground, candidate: &'a Candidate) -> Builder<'a> {
-        Builder { host: &self.host, ground, store: &self.store, candidate, fingerprint: self.fingerprint }
+        Builder { host: &self.host, ground, store: &self.store, candidate, fingerprint: *guard(&self.fingerprint) }
     }
 
     /// `None` if the digest is not built.
     fn ready(&self, digest: Digest) -> Result<Option<Arc<Ready>>, Fault> {
-        let mut last = self.last();
+        let mut last = guard(&self.last);
         // Letting go of another candidate first lets the store turn its folders into this one's.
         *last = last.take().filter(|last| last.digest == digest && last.built.as_ref().is_none_or(Built::is_whole));
         if last.is_some() {
@@ -125,17 +118,18 @@ impl LocalExecutor {
         if built.is_none() && candidate.recipe.install_cmd.is_some() {
             return Ok(None);
         }
-        let layered = ground.area.layered.then(|| self.lay_out(&ground, &candidate, built.as_ref())).transpose()?;
-        *last = Some(Arc::new(Ready { digest, ground, candidate, built, layered }));
+        let times = times::for_tasks(&ground, &self.store, candidate.source, built.as_ref()).or_transport(PREPARE)?;
+        let mut ready = Ready { digest, ground, candidate, built, times, layered: None };
+        ready.layered = ready.ground.area.layered.then(|| self.lay_out(&ready)).transpose()?;
+        *last = Some(Arc::new(ready));
         Ok(last.clone())
     }
 
-    fn lay_out(&self, ground: &Ground, candidate: &Candidate, built: Option<&Built>) -> Result<Layered, Fault> {
-        let unchanged = FileTimes::default();
-        let times = built.map_or(&unchanged, |built| &built.notes.times);
+    fn lay_out(&self, ready: &Ready) -> Result<Layered, Fault> {
+        let Ready { ground, candidate, built, times, .. } = ready;
         let source = self.store.layers(candidate.source, times).or_transport(PREPARE)?;
         let folder = self.store.folder(candidate.reference.unwrap_or_else(TreeId::empty)).or_transport(PREPARE)?;
-        let mut layout = layered::for_task(ground, &source, built.map(|built| &*built.dir));
+        let mut layout = layered::for_task(ground, &source, built.as_ref().map(|built| &*built.dir));
         layout.view.edition = Id::random().0;
         let reference = layout.lend("reference", Access::Read, folder.path());
         Ok(Layered { layout, reference, _held: (source, folder) })
@@ -149,10 +143,11 @@ impl LocalExecutor {
         watch: &Watch,
         collect: impl FnOnce(Outcome, &Path) -> Result<T, Fault>,
     ) -> Result<T, Fault> {
-        let Attempt { ready: Ready { ground, candidate, built, layered, .. }, task, template, argv, limit, mut env } =
-            attempt;
+        let Attempt { ready, task, template, argv, limit, mut env } = attempt;
+        let Ready { ground, candidate, built, times, layered, .. } = ready;
         let (host, network) = (&*self.host, self.host.profile.local.network);
-        let scene = Scene { ground, store: &self.store, source: candidate.source, mounts: host.mounts(), network };
+        let scene =
+            Scene { ground, store: &self.store, source: candidate.source, times, mounts: host.mounts(), network };
         let on_stage = |built| {
             wait_for("jobs of another candidate", watch, || Stage::try_show(&scene, built).or_transport(PREPARE))
         };
@@ -179,7 +174,7 @@ impl LocalExecutor {
             collect(host.run(ground, slot, launch, io, &watch.stop)?, &slot.out().join(name))
         });
         if matches!(result, Err(Fault::Transport(_))) {
-            *self.last() = None;
+            *guard(&self.last) = None;
         }
         result
     }
@@ -202,6 +197,11 @@ impl Executor for LocalExecutor {
         Ok(self.host.substrate())
     }
 
+    fn fingerprinted(&self, fingerprint: Digest) {
+        let before = guard(&self.fingerprint).replace(fingerprint);
+        guard(&self.last).take_if(|_| before != Some(fingerprint));
+    }
+
     fn is_built(&self, digest: Digest) -> Result<bool, Fault> {
         match self.candidate(digest) {
             Err(Fault::Rejected(_)) => Ok(false),
@@ -212,7 +212,7 @@ impl Executor for LocalExecutor {
 
     fn build(&self, order: &BuildOrder, watch: &Watch) -> Result<Build, Fault> {
         let candidate = self.candidate(order.digest)?;
-        self.last().take_if(|last| last.digest != order.digest);
+        guard(&self.last).take_if(|last| last.digest != order.digest);
         let built = self.builder(&*self.host.ground()?, &candidate).build(order, watch);
         built.inspect_err(|_| self.host.forget())
     }

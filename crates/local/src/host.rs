@@ -7,7 +7,7 @@ use std::num::NonZero;
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{fs, io, thread};
 
@@ -22,6 +22,7 @@ use crate::fault::{OrTransport, from_sandbox};
 use crate::gpus::{Lease, Pool};
 use crate::grants::{self, Grant, Kind};
 use crate::layout::Layout;
+use crate::lock::guard;
 use crate::site::{Env, Paths, Site, resolved};
 use crate::slot::{Slot, Slots};
 
@@ -115,7 +116,7 @@ impl Host {
     }
 
     pub(crate) fn ground(&self) -> Result<Arc<Ground>, Fault> {
-        let mut known = self.ground.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = guard(&self.ground);
         if let Some(ground) = &*known {
             return Ok(Arc::clone(ground));
         }
@@ -130,7 +131,7 @@ impl Host {
 
     /// After a fault: folders may have been deleted since they were looked at.
     pub(crate) fn forget(&self) {
-        *self.ground.lock().unwrap_or_else(PoisonError::into_inner) = None;
+        *guard(&self.ground) = None;
         self.slots.close();
     }
 
@@ -171,8 +172,7 @@ impl Host {
         env.extend(own);
         gpus.announce(&self.site.env, &mut env);
 
-        let writable = ground.grants.iter().filter(|grant| grant.kind == Kind::Writable);
-        let disks = [&ground.area.dir].into_iter().chain(writable.map(|grant| &grant.path)).cloned().collect();
+        let disks = [&ground.area.dir].into_iter().chain(ground.writable()).cloned().collect();
         let command = Command { argv, env: environment::as_list(env), dir: layout.dir, limit, disks };
         let locks: Vec<_> = gpus.locks.iter().map(AsFd::as_fd).collect();
         let sandbox = slot.sandbox(self.isolation, network).map_err(from_sandbox)?;
@@ -186,6 +186,12 @@ impl Host {
 }
 
 impl Ground {
+    /// The folders that jobs really write.
+    pub(crate) fn writable(&self) -> impl Iterator<Item = &PathBuf> {
+        let is_writable = |grant: &&Grant| grant.kind == Kind::Writable && !grant.path.starts_with("/dev");
+        self.grants.iter().filter(is_writable).map(|grant| &grant.path)
+    }
+
     /// Where a folder of the checkout is in a copy of it. Python environments stay where they are.
     fn moved(&self, dir: &Path, copy: &Path) -> Option<PathBuf> {
         let real = Some(dir).filter(|dir| dir.is_absolute()).map(resolved)?;

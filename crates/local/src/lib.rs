@@ -23,6 +23,7 @@ mod lock;
 mod out;
 mod site;
 mod slot;
+mod times;
 mod workspace;
 
 pub use executor::LocalExecutor;

@@ -1,14 +1,20 @@
-//! Locks between engines. The kernel drops them with their holder, so none is ever stale.
+//! Locks. The kernel drops those between engines with their holder, so none is ever stale.
 
 use std::fs::{File, OpenOptions, TryLockError};
 use std::io;
 use std::path::Path;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use crucible_broker::{Fault, Watch};
 
 /// A blocking `flock` cannot be stopped, so waiting is done by looking again.
 const LOOK_AGAIN: Duration = Duration::from_millis(20);
+
+/// Between threads. What these guard is sound at every moment, so another thread's panic does not matter.
+pub(crate) fn guard<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 #[derive(Clone, Copy)]
 pub(crate) enum Hold {

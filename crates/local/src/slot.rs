@@ -5,7 +5,7 @@ use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 use std::thread::{self, JoinHandle};
 
 use crucible_sandbox::{Error, Isolation, Sandbox, Setup};
@@ -14,7 +14,7 @@ use crucible_trees::remove_all;
 use crate::area::lock_of;
 use crate::copied::Copies;
 use crate::copy::has_attributes;
-use crate::lock::{Hold, try_lock};
+use crate::lock::{Hold, guard, try_lock};
 
 pub(crate) struct Slot {
     sandbox: Option<Sandbox>,
@@ -116,15 +116,11 @@ impl Idle {
 }
 
 impl Slots {
-    fn idle(&self) -> MutexGuard<'_, Idle> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Waits for all cleaning, so that removing one job's files cannot disturb the next job's timing.
     pub(crate) fn take(&self, area: &Path) -> io::Result<Slot> {
-        let mut cleaned = Idle { clean: Vec::new(), cleaning: std::mem::take(&mut self.idle().cleaning) };
+        let mut cleaned = Idle { clean: Vec::new(), cleaning: std::mem::take(&mut guard(&self.0).cleaning) };
         cleaned.finish_cleaning();
-        let mut idle = self.idle();
+        let mut idle = guard(&self.0);
         idle.clean.append(&mut cleaned.clean);
         let slot = idle.clean.pop();
         drop(idle);
@@ -134,15 +130,15 @@ impl Slots {
     /// Returns at once: the job's result should be on record before its files are cleared away.
     pub(crate) fn give_back(&self, mut slot: Slot) {
         if !slot.is_littered() {
-            self.idle().clean.push(slot);
+            guard(&self.0).clean.push(slot);
         } else if let Ok(thread) = thread::Builder::new().spawn(move || slot.clean().map(|()| slot)) {
-            self.idle().cleaning.push(thread);
+            guard(&self.0).cleaning.push(thread);
         }
     }
 
     /// Lets go of every idle slot.
     pub(crate) fn close(&self) {
-        let mut idle = std::mem::take(&mut *self.idle());
+        let mut idle = std::mem::take(&mut *guard(&self.0));
         idle.finish_cleaning();
     }
 }

@@ -138,7 +138,8 @@ fn a_passed_variable_or_a_new_fingerprint_makes_a_build_stale() {
             let (engine, digest) = world.start();
             assert_eq!(engine.ok(digest, "cat made").trim(), flags);
             identities.push(engine.executor.substrate().unwrap().identity);
-            assert!(!engine.executor.with_fingerprint(digest).is_built(digest).unwrap());
+            engine.executor.fingerprinted(digest);
+            assert!(!engine.executor.is_built(digest).unwrap());
         }
         assert_ne!(identities[0], identities[1]);
     });
@@ -195,6 +196,7 @@ fn cargo_recompiles_every_edit_and_nothing_else() {
         world.write("repo/dep/Cargo.toml", &package("dep"));
         world.write("repo/dep/src/lib.rs", "pub const BASE: u32 = 10;");
         world.recipe.cache = vec!["target".into()];
+        world.profile.local.writable.clear();
         install(world, "cargo build --offline 2> compiled || { cat compiled; exit 1; }");
         let engine = world.engine();
         let mut digests = Vec::new();
@@ -207,5 +209,17 @@ fn cargo_recompiles_every_edit_and_nothing_else() {
         for (digest, number) in digests {
             assert_eq!(engine.ok(digest, "target/debug/app"), format!("1{number}\n"));
         }
+    });
+}
+
+#[test]
+fn outputs_in_a_writable_folder_are_older_than_another_candidates_files() {
+    under_all(|world| {
+        let make = r#"[ "$SIDE/made" -nt value ] || cp value "$SIDE/made"; cat "$SIDE/made""#;
+        world.write("side/made", "of unknown origin\n");
+        let (engine, first) = world.start();
+        world.write("repo/value", "2\n");
+        let second = engine.built();
+        assert_eq!([first, second, first].map(|digest| engine.ok(digest, make)).concat(), "1\n2\n1\n");
     });
 }
