@@ -42,13 +42,6 @@ impl Repo {
         &self.top
     }
 
-    /// The folders that hold the repository's history and settings.
-    pub fn git_dirs(&self) -> Vec<PathBuf> {
-        let mut dirs = vec![self.git_dir.clone(), self.common_dir.clone()];
-        dirs.dedup();
-        dirs
-    }
-
     /// The id of the commit that `rev` names, if it names one.
     pub fn resolve(&self, rev: &str) -> Result<Option<String>> {
         let verify = |rev: &str| {

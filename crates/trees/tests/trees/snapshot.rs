@@ -81,7 +81,7 @@ fn the_root_may_be_a_subfolder_a_linked_worktree_or_ignored() {
     let list = |name| lab.list(lab.store.snapshot(&lab.path(name), &[]).unwrap());
     assert_eq!([list("project/in"), list("linked/in"), list("project/out/deep")], ["a", "a c", "b b.o"]);
     assert!(Repo::discover(&lab.path("project/out/deep")).unwrap().is_none());
-    assert_eq!(Repo::discover(&lab.path("linked/in")).unwrap().unwrap().git_dirs().len(), 2);
+    assert!(Repo::discover(&lab.path("linked/in")).unwrap().unwrap().top().ends_with("linked"));
     assert_eq!(lab.list(lab.store.snapshot_rev(&lab.path("linked/in"), "HEAD", &[]).unwrap()), "a");
 }
 
