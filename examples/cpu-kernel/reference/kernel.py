@@ -15,7 +15,7 @@ from oracle import Problem
 from toolchain import REFERENCE, cc
 
 #: The size that is timed, and the largest that the shared memory holds.
-SIZE = 384
+SIZE = 256
 _NAN = struct.pack("f", float("nan"))
 
 

@@ -18,7 +18,7 @@ from toolchain import scratch
 LIBRARY = Path("matmul.so")
 #: What `bench` demands of the answers that it times: the same as calc-diff's threshold.
 TOLERANCE = 1e-5
-TIMED_CALLS = 9
+TIMED_CALLS = 12
 
 
 def refcheck() -> Result:
