@@ -186,7 +186,15 @@ impl Project {
 
     /// Starts the binary in a process group of its own, as a shell would.
     pub fn start(&self, args: &[&str]) -> Running {
-        Running(self.program(BINARY).args(args).stdout(Stdio::piped()).stderr(Stdio::null()).process_group(0).spawn().unwrap())
+        Running(
+            self.program(BINARY)
+                .args(args)
+                .stdout(Stdio::piped())
+                .stderr(Stdio::null())
+                .process_group(0)
+                .spawn()
+                .unwrap(),
+        )
     }
 
     /// A broker with its own state folder and the token [`TOKEN`], and its URL. `None` if it refuses to start.
@@ -229,7 +237,9 @@ impl Project {
 
     /// Each iteration as `decision score`.
     pub fn decisions(&self) -> Vec<String> {
-        let row = |event: &Value| format!("{} {}", event["row"]["decision"].as_str().unwrap(), number(&event["row"]["score"]));
+        let row = |event: &Value| {
+            format!("{} {}", event["row"]["decision"].as_str().unwrap(), number(&event["row"]["score"]))
+        };
         self.events("row").iter().map(row).collect()
     }
 }
