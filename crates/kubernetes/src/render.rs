@@ -119,12 +119,13 @@ fn pod(deployment: &Deployment, settings: &KubernetesProfile) -> Value {
     let caps = variable("CRUCIBLE_MEASURE_CAPS", &deployment.caps.join(","));
     let container = |name: &str, script: &str, arguments: &[&str], mounts: &[Value]| {
         let command: Vec<_> =
-            ["/bin/sh", "-ec", script, name].iter().chain(arguments).map(|word| literal(word)).collect();
+            ["/bin/sh", "-c", script, name].iter().chain(arguments).map(|word| literal(word)).collect();
         let common = [mount("data", DATA), mount("secrets", SECRETS), mount("profile", "/etc/crucible")];
         let mounts: Vec<_> = common.iter().chain(mounts).collect();
         json!({"name": name, "image": deployment.image, "command": command, "volumeMounts": mounts})
     };
-    let with_token = format!("export CRUCIBLE_BROKER_TOKEN=\"$(cat {SECRETS}/token)\"; exec crucible \"$@\"");
+    let token = format!("{SECRETS}/token");
+    let with_token = format!("export CRUCIBLE_BROKER_TOKEN=\"$(cat {token})\"; exec crucible \"$@\"");
     let crucible = |name: &str, arguments: &[&str], mounts: &[Value]| {
         let state = format!("{DATA}/{name}");
         let common = ["--manifest", &manifest, "--profile", PROFILE, "--state-dir", &state];
@@ -132,11 +133,7 @@ fn pod(deployment: &Deployment, settings: &KubernetesProfile) -> Value {
     };
     let optional_secret = |name: &str| json!([{"secretRef": {"name": name, "optional": true}}]);
 
-    let prepare = format!(
-        "od -An -N24 -tx1 /dev/urandom | tr -dc 0-9a-f >{SECRETS}/token; [ ! -d \"$2\" ] || exit 0; \
-         rm -rf \"$2.new\"; git clone --recurse-submodules -- \"$1\" \"$2.new\"; mv \"$2.new\" \"$2\""
-    );
-    let mut clone = container("clone", &prepare, &[deployment.repo, &checkout], &[]);
+    let mut clone = container("clone", include_str!("clone.sh"), &[deployment.repo, &checkout, &token], &[]);
     clone["envFrom"] = optional_secret("crucible-git");
 
     // The account and the registry login are the broker's alone: the agent runs in the other container.
