@@ -22,7 +22,7 @@ direction = "lower"
 [agent]
 backend = "command"
 goal = "Less."
-agent_cmd = 'case $CRUCIBLE_ITER in 1) echo 0.5;; 2) echo 3;; *) echo broken;; esac > value'
+agent_cmd = 'test ! -e /data/broker/trees && case $CRUCIBLE_ITER in 1) echo 0.5;; 2) echo 3;; *) echo broken;; esac > value'
 "#;
 const DECISIONS: [&str; 4] = ["baseline 1", "keep 0.5", "discard 3", "discard -"];
 

@@ -171,7 +171,10 @@ fn pod(deployment: &Deployment, settings: &KubernetesProfile) -> Value {
         json!({"exec": {"command": ["bash", "-c", listens]}, "periodSeconds": 1, "failureThreshold": 120});
 
     let (iterations, url) = (deployment.iterations.to_string(), format!("http://{BROKER}/mcp"));
-    let mut engine = crucible("loop", &["run", "--resume", "--iterations", &iterations, "--broker", &url], &[]);
+    // The broker's state holds a copy of the reference, which the agent must not read.
+    volumes.push(json!({"name": "nothing", "emptyDir": {}}));
+    let hidden = mount("nothing", &format!("{DATA}/broker"));
+    let mut engine = crucible("loop", &["run", "--resume", "--iterations", &iterations, "--broker", &url], &[hidden]);
     engine["env"] = json!([caps]);
     engine["envFrom"] = optional_secret("crucible-agent");
 
