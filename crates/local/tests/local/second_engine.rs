@@ -39,8 +39,8 @@ impl Orders {
 
     pub(crate) fn results(&self, world: &World, wrapper: &str) -> Vec<String> {
         let done = self.command(world, wrapper).stdout(Stdio::piped()).output().unwrap();
-        assert!(done.status.success(), "{}", String::from_utf8_lossy(&done.stderr));
         let printed = String::from_utf8_lossy(&done.stdout);
+        assert!(done.status.success(), "{printed}{}", String::from_utf8_lossy(&done.stderr));
         printed.lines().filter_map(|line| Some(line.split_once("outcome: ")?.1.to_owned())).collect()
     }
 }

@@ -3,26 +3,29 @@
 use crate::kit::under_all;
 use crate::second_engine::Orders;
 
-/// Types each line once the text before it has appeared, and prints all that the terminal showed.
+/// Types each line and awaits its effect, and prints all that the terminal showed.
 const TYPIST: &str = r#"
 import os, pty, signal, sys
 pid, terminal = pty.fork()
 if pid == 0:
     os.execvp(sys.argv[1], sys.argv[1:])
 signal.alarm(100)
+seen = b""
 for keys, awaited in [
-    ("echo $CRUCIBLE_TASK-$(cat value)\n", "debugged-1"),
-    ("sh -c 'echo sl''eeping; read x'\n", "sleeping"),
-    ("\x1a", "Stopped"),
-    ("kill -9 %1; wait; sh -c 'echo ag''ain; read x'\n", "again"),
-    ("\x03", "^C"),
-    ("exit 7\n", "test result"),
+    ("PS1=$CRUCIBLE_TASK-$(cat value)' '; echo run''ning > note\n", ["debugged-1"]),
+    ("tail -f note\n", ["running"]),
+    ("\x1a", ["Stopped", "debugged-1"]),
+    ("tail -f note\n", ["running"]),
+    ("\x03", ["debugged-1"]),
+    ("exec sh -c 'exit 7'\n", ["test result"]),
 ]:
     os.write(terminal, keys.encode())
-    seen = b""
-    while awaited.encode() not in seen:
-        seen += os.read(terminal, 4096)
-    sys.stdout.buffer.write(seen)
+    for text in awaited:
+        while text.encode() not in seen:
+            shown = os.read(terminal, 4096)
+            os.write(1, shown)
+            seen += shown
+        seen = seen.partition(text.encode())[2]
 "#;
 
 #[test]
