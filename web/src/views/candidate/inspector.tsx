@@ -81,7 +81,7 @@ export function Inspector({ run, detail, task, job, stateDir, linkTo }: Props) {
       )}
       <Facts result={result} task={task} tasks={detail.tasks} />
       {result?.id && digest && job?.kind !== "build" && !isOpen(result.state) && result.state !== "lost" && (
-        <Out digest={digest} id={result.id} name={name} />
+        <Out digest={digest} id={result.id} attempt={result.attempt} name={name} />
       )}
       {result?.id && <Log key={result.id} id={result.id} growing={isOpen(result.state)} />}
       {digest && (
@@ -119,8 +119,8 @@ function Facts({ result, task, tasks }: { result: Job | Cell | null; task?: Grap
   );
 }
 
-function Out({ digest, id, name }: { digest: string; id: string; name: string }) {
-  const output = useApi<Output>(path(["digests", digest, "attempts", id])).data;
+function Out({ digest, id, attempt, name }: { digest: string; id: string; attempt: number; name: string }) {
+  const output = useApi<Output>(path(["digests", digest, "attempts", id]), { when: String(attempt) }).data;
   if (!output?.end) return null;
   const { text, absent, artifact, end, trace_id, span_id } = output;
   return (

@@ -49,6 +49,9 @@ export function TaskGrid({ run, standing, find, compact, onColumns }: Props) {
     if (row !== first[0] || column !== first[1]) setFirst([row, column]);
   };
 
+  // The same offset means other cells once their size changes.
+  useLayoutEffect(scrolled);
+
   const press = (event: KeyboardEvent) => {
     const [row, column] = cursor;
     const page = Math.floor((height - size.head) / size.row);
