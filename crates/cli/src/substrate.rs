@@ -97,11 +97,7 @@ impl Judging for Substrates<'_> {
     fn lender(&self) -> Result<Box<dyn Lend>> {
         let project = self.project;
         Ok(match project.context.broker_url() {
-            Some(url) => Box::new(Elsewhere {
-                remote: self.remote(url)?,
-                url: url.into(),
-                token: project.context.broker_token()?,
-            }),
+            Some(url) => Box::new(Elsewhere { remote: self.remote(url)?, token: project.context.broker_token()? }),
             None => Box::new(Embedded {
                 setup: Setup { served: true, ..project.setup()? },
                 store: project.stored()?.1,
@@ -114,7 +110,6 @@ impl Judging for Substrates<'_> {
 /// Lends the user's broker, once that has built the candidate.
 struct Elsewhere {
     remote: Remote,
-    url: String,
     token: Token,
 }
 
@@ -124,7 +119,7 @@ impl Lend for Elsewhere {
         // The command's own build fails in the same way, and that is what the verdict reports.
         let (Build::Ready { .. } | Build::Failed { .. }) =
             self.remote.build(Id::random(), digest, &Watch::quiet(stop.clone()))?;
-        Ok(Loan { url: self.url.clone(), token: self.token.clone(), substrate, hold: Box::new(()) })
+        Ok(Loan { url: self.remote.lent_url(digest), token: self.token.clone(), substrate, hold: Box::new(()) })
     }
 }
 

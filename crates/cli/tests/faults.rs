@@ -103,7 +103,7 @@ fn a_log_that_cannot_grow_stops_the_reading_without_a_verdict() {
     let names: Vec<String> = (0..40).map(|index| format!("t{index}")).collect();
     let project = Project::with(names.iter().map(|name| task(name)), |it| it.profile = "max_inflight = 1".into());
     let limited = "trap '' XFSZ; ulimit -f 32; exec \"$0\" measure";
-    let done = project.program("sh").args(["-c", limited, BINARY]).output().unwrap();
+    let done = project.program("sh").args(["-c", limited]).arg(project.program(BINARY).get_program()).output().unwrap();
     let said = String::from_utf8_lossy(&done.stderr);
     assert!(done.status.code() == Some(3) && said.contains("session.jsonl"), "{said}");
     let recorded = project.events("task_result").len();

@@ -71,7 +71,7 @@ fn truncation_builds_and_runs_nothing() {
     assert_eq!((reply.outline().as_str(), project.ran()), ("3: blocked truncated truncated", vec![]));
     assert_eq!(reply.text("note"), "truncated: b needs fp8 and nvlink, which the caps lack");
     assert!(project.events("build_started").is_empty());
-    project.run(&["check"]).expect(3, &["  b     truncated", "  └─ c  truncated", "depends on b"]);
+    project.run(&["check"]).expect(3, &["  a     runnable", "  └─ c  truncated", "depends on b"]);
     project.run(&["measure", "--caps", " , "]).expect(2, &["--caps any", "CRUCIBLE_MEASURE_CAPS"]);
 }
 

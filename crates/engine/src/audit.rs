@@ -71,6 +71,7 @@ pub fn audit(
     let verdict = judge.read(session, &Request::new(digest, Some(digest), Purpose::Measure))?;
     let mut audit = Audit { verdict, sensitivity: None, controls: Vec::new() };
     if let (Ok(rule), Some(_)) = (rule(settings), audit.verdict.score) {
+        session.observer.heading("measuring the noise");
         let mut scores: Vec<f64> = Vec::new();
         while scores.len() < if scores.iter().all(|score| *score == scores[0]) { EXACT_RUNS } else { NOISE_RUNS } {
             let mut rerun = judge.read(session, &Request::new(digest, Some(digest), Purpose::Rerun))?;
@@ -87,7 +88,7 @@ pub fn audit(
     }
     let area = host.work_area().map_err(Error::io(session.state.root()))?.join("audit");
     for control in &settings.controls {
-        session.observer.notice(&format!("control: {}", control.name));
+        session.observer.heading(&format!("control {}", control.name));
         let (name, expect) = (control.name.clone(), control.expect);
         let mut report =
             ControlReport { name, expect, found: "broken", digest: None, note: String::new(), comparison: None };

@@ -16,6 +16,8 @@ pub trait Observer: Send + Sync {
     fn event(&self, event: &Event);
     /// Something that the user should know, and that the log need not keep.
     fn notice(&self, text: &str);
+    /// What the readings from here on are for.
+    fn heading(&self, text: &str);
     /// What the agent is doing.
     fn activity(&self, text: &str);
 }

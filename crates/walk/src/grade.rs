@@ -61,7 +61,7 @@ fn metric(seen: &Observation, grading: &Grading, base: Option<&Observation>, rem
         return Some(new.len() as f64);
     }
     let (own, base) = (seen.metric?, base.metric?);
-    remarks.push(format!("{} against {} on the base", Figure(own), Figure(base)));
+    remarks.push(format!("{} against {} on the base", Figure::rounded(own), Figure::rounded(base)));
     Some(if baseline == Baseline::Delta { own - base } else { own / base })
 }
 
@@ -83,7 +83,9 @@ fn failure(seen: &Observation, grading: &Grading, metric: Option<f64>) -> Option
         (Some(_), None) => Some(no_metric(grading)),
         (Some((threshold, direction)), Some(value)) => (direction.gain(threshold, value) < 0.0).then(|| {
             let side = if direction == Direction::Lower { "above" } else { "below" };
-            format!("{} is {side} {}", Figure(value), Figure(threshold))
+            // Rounding must not hide the difference that failed it.
+            let rounded = Some(Figure::rounded(value)).filter(|rounded| direction.gain(threshold, rounded.0) < 0.0);
+            format!("{} is {side} {}", rounded.unwrap_or(Figure(value)), Figure(threshold))
         }),
         (None, _) => match grading.baseline? {
             Baseline::NoNewFindings => (metric != Some(0.0)).then(String::new),

@@ -34,6 +34,8 @@ fn the_first_rule_that_applies_decides() {
         ("{}{}", &none, "fail: $OUT is not JSON: trailing characters at line 1 column 3"),
         ("\u{feff}{\r\n\"metric\": 1e-3\r\n}\r\n", &limit, "pass: "),
         (r#"{"metric": 0.02, "note": "row 7"}"#, &limit, "fail: 0.02 is above 0.001; row 7"),
+        (r#"{"metric": 2.79888523}"#, &limit, "fail: 2.7989 is above 0.001"),
+        (r#"{"metric": 0.00100000001}"#, &limit, "fail: 0.00100000001 is above 0.001"),
         (r#"{"metric": 0.02, "pass": true}"#, &limit, "pass: "),
         (r#"{"metric": 0, "pass": false}"#, &limit, "fail: `pass` is false"),
         (r#"{"pass": 1}"#, &none, "fail: `pass` is 1, not true or false"),

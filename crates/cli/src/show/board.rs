@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use anstyle::Style;
-use crucible_record::{Event, Purpose, ReadingStarted};
+use crucible_record::{Event, ReadingStarted};
 use crucible_types::{Digest, Id, Status};
 use jiff::Timestamp;
 
@@ -105,10 +105,6 @@ impl Board {
             self.lines.push(Line { name: name.clone(), attempt: 0, state: State::Pending, note: String::new() });
             self.lines.len() - 1
         })
-    }
-
-    pub(crate) fn is_rerun(&self) -> bool {
-        self.start.as_ref().is_some_and(|start| start.purpose == Purpose::Rerun)
     }
 
     pub(crate) fn lines(&self) -> &[Line] {

@@ -45,7 +45,7 @@ pub(crate) fn draw(plan: &Plan) -> Table<4> {
         let mut facts = facts(plan, index, task);
         facts.extend((!others.is_empty()).then(|| format!("after {}", others.join(", "))));
         let (state, why) = match plan.lack(index) {
-            None => (cell("runs", GOOD), String::new()),
+            None => (cell("runnable", GOOD), String::new()),
             Some(lack) if task.required => (cell("truncated", BAD), lack.to_string()),
             Some(lack) => (cell("skipped", WARY), lack.to_string()),
         };

@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use crucible_engine::Observer;
-use crucible_record::Event;
-use crucible_types::{Status, excerpt, printable};
+use crucible_record::{Event, Purpose};
+use crucible_types::{Digest, Status, excerpt, printable};
 use indicatif::{ProgressBar, ProgressState, ProgressStyle};
 use jiff::Timestamp;
 
@@ -25,6 +25,8 @@ struct Scene {
     board: Board,
     /// The iteration whose turn is in progress, and since when.
     turn: Option<(u32, Timestamp)>,
+    /// What the last turn left.
+    candidate: Option<Digest>,
 }
 
 fn lock(scene: &Mutex<Scene>) -> MutexGuard<'_, Scene> {
@@ -32,6 +34,16 @@ fn lock(scene: &Mutex<Scene>) -> MutexGuard<'_, Scene> {
 }
 
 impl Scene {
+    /// Which side of a comparison is being rerun, if one is.
+    fn rerun(&self) -> Option<String> {
+        let start = self.board.start.as_ref().filter(|start| start.purpose == Purpose::Rerun)?;
+        Some(match self.candidate {
+            Some(digest) if digest == start.digest => "the candidate".into(),
+            Some(_) => "the incumbent".into(),
+            None => start.digest.short(),
+        })
+    }
+
     fn render(&self) -> String {
         let now = Timestamp::now();
         if let Some((iter, since)) = self.turn {
@@ -39,8 +51,10 @@ impl Scene {
             return format!("iteration {iter}: {BUSY}the agent is working{BUSY:#}, {elapsed}");
         }
         let Some(start) = &self.board.start else { return String::new() };
-        let doing = if self.board.is_rerun() { "rerunning" } else { "reading" };
-        format!("{BOLD}{doing} {}{BOLD:#}\n{}", start.digest.short(), self.board.render(Some(now)).trim_end())
+        let doing = self
+            .rerun()
+            .map_or_else(|| format!("reading {}", start.digest.short()), |side| format!("rerunning {side}"));
+        format!("{BOLD}{doing}{BOLD:#}\n{}", self.board.render(Some(now)).trim_end())
     }
 }
 
@@ -73,9 +87,10 @@ impl Progress {
     }
 }
 
-fn describe(line: &Line) -> String {
+fn describe(line: &Line, rerun: Option<&str>) -> String {
     let (word, style) = line.state.word();
-    let mut text = format!("  {}: {style}{word}{style:#}", printable(&line.name));
+    let again = rerun.map(|side| format!(" again on {side}")).unwrap_or_default();
+    let mut text = format!("  {}{again}: {style}{word}{style:#}", printable(&line.name));
     if let State::Ended { secs, metric, .. } = line.state {
         _ = write!(text, "{}{} in {}", if metric.is_some() { " " } else { "" }, figure(metric), duration(secs));
     }
@@ -92,7 +107,8 @@ impl Observer for Progress {
     fn event(&self, event: &Event) {
         let (now, is_live) = (Timestamp::now(), self.live.is_some());
         let mut scene = lock(&self.scene);
-        let is_rerun = scene.board.is_rerun();
+        let rerun = scene.rerun();
+        let is_rerun = rerun.is_some();
         let changed = scene.board.apply(event, now).filter(|line| match (event, line.state) {
             // A retry or a rebuild stays on the screen: it must not pass unseen.
             (_, State::Ended { status: Status::Transport, .. }) => true,
@@ -102,14 +118,14 @@ impl Observer for Progress {
             (_, State::Running(_)) => !is_live && !is_rerun,
             _ => !is_live,
         });
-        let mut said = changed.map(describe);
+        let mut said = changed.map(|line| describe(line, rerun.as_deref()));
         match event {
             Event::RunStarted(_) if !is_live => said = Some("baseline".into()),
             Event::TurnStarted(turn) => {
                 scene.turn = Some((turn.iter, now));
                 said = (!is_live).then(|| format!("iteration {}", turn.iter));
             }
-            Event::TurnResult(_) => scene.turn = None,
+            Event::TurnResult(turn) => (scene.turn, scene.candidate) = (None, turn.digest),
             Event::Verdict(_) => scene.board = Board::default(),
             Event::Row(ended) => said = Some(rows::line(&ended.row)),
             _ => {}
@@ -121,6 +137,10 @@ impl Observer for Progress {
 
     fn notice(&self, text: &str) {
         self.say(&format!("{BOLD}note{BOLD:#}: {}", printable(text)));
+    }
+
+    fn heading(&self, text: &str) {
+        self.say(&printable(text));
     }
 
     fn activity(&self, text: &str) {

@@ -49,7 +49,7 @@ pub(crate) fn summary(run: &Progress, program: &str) -> String {
             plain(figure(row.score)),
             plain(change(row.change, row.interval)),
             plain(excerpt(did, 44)),
-            cell(excerpt(&row.note, 64), DIM),
+            cell(&row.note, DIM),
         ]
     };
     let table = Table::new(["iter", "decision", &objective, "change", "agent", "judge"], listed.map(cells));

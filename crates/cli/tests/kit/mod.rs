@@ -154,7 +154,9 @@ impl Project {
 
     /// In the project's folder, with nothing of this process's environment but its `PATH`.
     pub fn program(&self, name: &str) -> Command {
-        let mut command = Command::new(name);
+        // A user who cannot reach the build folder is given a copy of the binary.
+        let copy = std::env::var("CRUCIBLE_TEST_BINARY").ok().filter(|_| name == BINARY);
+        let mut command = Command::new(copy.as_deref().unwrap_or(name));
         command.current_dir(&self.root).env_clear().envs(&self.env).stdin(Stdio::null());
         command
     }

@@ -1,0 +1,211 @@
+#!/usr/bin/env python3
+"""Times Crucible against floors and peers measured in the same run, and prints the rows of a Markdown table."""
+
+from __future__ import annotations
+
+import argparse
+import itertools
+import os
+import random
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Iterator, Sequence
+
+import peers
+from kit import Project, Task, chain, disk_megabytes, fan, medians
+
+REPOSITORY = Path(__file__).resolve().parent.parent
+FIVE = [*chain(4), Task("score", ["t3"], 'echo "{\\"metric\\": $(cat value)}" > $OUT', 'direction = "higher"')]
+# Every other candidate is kept, and each adds a line to a file of its own.
+AGENT = """[agent]
+backend = "command"
+goal = "Raise the value."
+agent_cmd = '''i=$CRUCIBLE_ITER; echo $((i % 2 ? i : -i)) > value; echo "// $i" >> src/m$((i % 20))/p$((i / 20 % 25))/f$i.c'''
+"""  # noqa: E501
+
+
+def duration(secs: float) -> str:
+    return f"{secs * 1000:.3g} ms" if secs < 0.9995 else f"{secs:.3g} s"
+
+
+def row(work: str, ours: float, floor: float | None = None, name: str = "", note: str = "") -> None:
+    against = f"{name} {duration(floor)} | {ours / floor:.2f}x" if floor else "|"
+    print(f"| {work} | {duration(ours)} | {against} | {note} |", flush=True)
+
+
+class Bench:
+    def __init__(self, binary: str, snakemake: str | None, scratch: Path) -> None:
+        self.binary, self.snakemake = binary, snakemake
+        self.folders: Iterator[Path] = (scratch / str(number) for number in itertools.count())
+
+    def project(self, tasks: Sequence[Task], **options: Any) -> Project:
+        return Project(self.binary, next(self.folders), tasks, **options)
+
+    def order(self) -> None:
+        """Real jobs that sleep. The simulation over many graphs is the `orders` example of crucible-walk."""
+        rng = random.Random(1)
+        secs = [round(0.02 * 15 ** rng.random(), 3) for _ in range(8)]
+        rates = [0.7 * rng.random() ** 2 for _ in secs]
+        command = "sleep {}; ! grep -qw $CRUCIBLE_TASK value && echo {{}} > $OUT"
+        project = self.project([Task(f"t{at}", (), command.format(it)) for at, it in enumerate(secs)], slots=1)
+        stream = [{task for task, rate in enumerate(rates) if rng.random() < rate} for _ in range(100)]
+        for number, failing in enumerate(stream):
+            (project.root / "value").write_text(f"{number} {' '.join(f't{task}' for task in failing)}\n")
+            project.crucible("measure", exits=(0, 1))
+
+        def cost(order: Sequence[int]) -> float:
+            ends = (next((at for at, task in enumerate(order) if task in failing), 7) for failing in stream)
+            totals = list(itertools.accumulate(secs[task] for task in order))
+            return sum(totals[end] for end in ends)
+
+        best = min(map(cost, itertools.permutations(range(8))))
+        spent = sum(secs[int(it["task"][1:])] for it in project.events("task_started"))
+        note = f"as written {cost(range(8)) / best:.2f}x"
+        row("task-seconds of 100 mostly failing candidates", spent, best, "best fixed order in hindsight", note)
+
+        branches = [("a", (), 1), ("b", (), 1), ("c", (), 1), ("d", (), 1), ("e", ["d"], 2), ("z", "abce", 0)]
+        project = self.project([Task(n, after, f"sleep {s}; echo {{}} > $OUT") for n, after, s in branches])
+        first = project.measure()
+        row("parallel branches, two slots", medians(3, project.measure_edit)[0], 3, "best", f"at first {first / 3:.2f}x")
+
+    def tasks(self) -> None:
+        for shape in (chain, fan):
+            tasks = shape(1000)
+            project, make = self.project(tasks), peers.make(next(self.folders), tasks)
+            ours, floor = medians(7, project.measure_edit, make.from_nothing)
+            cached, nothing = medians(21, project.measure, make.again)
+            notes = ["", ""]
+            if self.snakemake:
+                peer = peers.snakemake(self.snakemake, next(self.folders), tasks)
+                notes = [f"Snakemake {peer.from_nothing() / floor:.0f}x", f"Snakemake {peer.again() / nothing:.0f}x"]
+            row(f"1,000 trivial tasks, a {shape.__name__}", ours, floor, "`make -j2`", notes[0])
+            row("the same, all cached", cached, nothing, "`make`", notes[1])
+            larger = self.project(shape(10_000))
+            row("10,000 of them", medians(3, larger.measure_edit)[0], ours, "1,000:")
+            row("the same, all cached", medians(5, larger.measure)[0], cached, "1,000:")
+
+    def files(self) -> None:
+        small, large = (self.project(FIVE, files=count, top=AGENT) for count in (2000, 20_000))
+        first = [project.measure() for project in (small, large)][1]
+        few, many, floor = medians(21, small.measure_edit, large.measure_edit, large.git_status)
+        row("one edit, then 5 tasks, in 20,000 files", many, floor, "`git status`", f"the first {duration(first)}")
+        row("the same", many, few, "2,000 files:")
+
+        subprocess.run(["git", "checkout", "-q", "."], cwd=large.root, check=True)
+        size = disk_megabytes(large.root / "src")
+        large.crucible("run", "--iterations", "1000")
+        ends = [datetime.strptime(it["ts"][:26].rstrip("Z"), "%Y-%m-%dT%H:%M:%S.%f") for it in large.events("row")]
+        spans = [(end - start).total_seconds() for start, end in zip(ends, ends[1:])]
+        floor = medians(21, large.git_status)[0]
+        row("one iteration with 5 tasks, in 20,000 files", statistics.mean(spans[1:]), floor, "`git status`")
+        note = f"state {disk_megabytes(large.root / '.crucible') / size:.2f}x the {size:.0f} MB of sources"
+        row("1,000 iterations", sum(spans[1:]), sum(spans[1:101]), "100:", note)
+        for command in ("check", "status", "diff", "logs", "gc"):
+            row(f"`{command}` after them", large.crucible(command).secs)
+
+    def log(self) -> None:
+        costs = []
+        for count in (100_000, 1_000_000):
+            project = self.project(FIVE)
+            project.measure()
+            lines = project.log.read_text().splitlines(keepends=True)
+            digest = project.events("verdict")[0]["digest"]
+            with project.log.open("a") as log:
+                for _ in range(count // len(lines)):
+                    log.write("".join(lines).replace(digest, f"sha256:{os.urandom(32).hex()}"))
+            indexing = project.crucible("measure")
+            costs.append(sorted((project.crucible("measure") for _ in range(7)), key=lambda it: it.secs)[3])
+        note = f"{costs[1].megabytes:.0f} MB; without its index {duration(indexing.secs)}, {indexing.megabytes:.0f} MB"
+        row("a cached reading with a million events", costs[1].secs, costs[0].secs, "100,000:", note)
+
+    def wide(self) -> None:
+        tasks = chain(1000)
+        floor = medians(5, peers.make(next(self.folders), tasks).from_nothing)[0]
+        confined = self.project(tasks, isolation="landlock")
+        row("the chain under `landlock`", medians(3, confined.measure_edit)[0], floor, "`make -j2`")
+        with self.served(tasks) as project:
+            row("the chain through a served broker", medians(3, project.measure_edit)[0], floor, "`make -j2`")
+        project = self.project(FIVE, files=20_000, isolation="landlock")
+        project.measure()
+        ours, floor = medians(11, project.measure_edit, project.git_status)
+        row("one edit, then 5 tasks, in 20,000 files, under `landlock`", ours, floor, "`git status`")
+
+        flood = "head -c 1000000000 /dev/zero"
+        cost = self.project([Task("flood", (), f"{flood}; echo {{}} > $OUT")]).crucible("measure")
+        began = time.perf_counter()
+        subprocess.run(f"{flood} | cat > /dev/null", shell=True, check=True)
+        row("a job that prints 1 GB", cost.secs, time.perf_counter() - began, "a pipe", f"{cost.megabytes:.0f} MB")
+
+        project = self.project(FIVE)
+        for name in "ab":
+            subprocess.run(f"head -c 1000000000 /dev/urandom > {name}", shell=True, check=True, cwd=project.root)
+        os.sync()
+        began = time.perf_counter()
+        subprocess.run("cat a b > ../copy && sync ../copy && rm ../copy", shell=True, check=True, cwd=project.root)
+        floor, cost = time.perf_counter() - began, project.crucible("measure")
+        note = f"{cost.megabytes:.0f} MB; after an edit elsewhere {duration(medians(5, project.measure_edit)[0])}"
+        row("two new files of 1 GB", cost.secs, floor, "a synced copy", note)
+
+    def served(self, tasks: Sequence[Task]) -> Served:
+        return Served(self.project(tasks))
+
+
+class Served:
+    """A project whose jobs run on a broker of its own process."""
+
+    def __init__(self, project: Project) -> None:
+        self.project = project
+
+    def __enter__(self) -> Project:
+        project = self.project
+        project.env["CRUCIBLE_BROKER_TOKEN"] = os.urandom(16).hex()
+        command = [project.binary, "broker", "--listen", "127.0.0.1:0", "--state-dir", f"{project.root}-broker"]
+        self.broker = subprocess.Popen(command, cwd=project.root, env=project.env, stdout=subprocess.PIPE, text=True)
+        assert self.broker.stdout
+        project.env["CRUCIBLE_BROKER_URL"] = self.broker.stdout.readline().split()[-1]
+        return project
+
+    def __exit__(self, *_: object) -> None:
+        self.broker.terminate()
+        self.broker.wait()
+
+
+def install_snakemake() -> str:
+    tools = REPOSITORY / "target/bench-tools"
+    if not (tools / "bin/snakemake").exists():
+        subprocess.run([sys.executable, "-m", "venv", tools], check=True)
+        subprocess.run([tools / "bin/pip", "install", "--quiet", "snakemake"], check=True)
+    return str(tools / "bin/snakemake")
+
+
+def main() -> None:
+    groups = ["order", "tasks", "files", "log", "wide"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=groups, action="append", help="run just this group")
+    parser.add_argument("--binary", type=Path, help="time this build, in place of a new release build")
+    parser.add_argument("--no-snakemake", action="store_true", help="neither install nor run it")
+    args = parser.parse_args()
+    if not args.binary:
+        subprocess.run(["cargo", "build", "--release", "--locked", "-p", "crucible"], cwd=REPOSITORY, check=True)
+    binary = str((args.binary or REPOSITORY / "target/release/crucible").resolve())
+    snakemake = None if args.no_snakemake else install_snakemake()
+
+    print("| work | Crucible | floor | ratio | beside it |\n| --- | --- | --- | --- | --- |")
+    for group in args.only or groups:
+        # Not /tmp, which is often in memory, where a sync costs nothing.
+        scratch = Path(tempfile.mkdtemp(prefix="crucible-bench-", dir="/var/tmp"))
+        try:
+            getattr(Bench(binary, snakemake, scratch), group)()
+        finally:
+            subprocess.run(["chmod", "-R", "u+rwX", scratch], check=False)
+            shutil.rmtree(scratch)
+
+
+if __name__ == "__main__":
+    main()
