@@ -17,7 +17,6 @@ use crucible_sandbox::{Access, Command, Io, Isolation, Outcome};
 use crucible_types::{Digest, End, Stop};
 
 use crate::area::{self, Area};
-use crate::environment;
 use crate::fault::{OrTransport, from_sandbox};
 use crate::gpus::{Lease, Pool};
 use crate::grants::{self, Grant, Kind};
@@ -25,6 +24,7 @@ use crate::layout::Layout;
 use crate::lock::guard;
 use crate::site::{Env, Paths, Site, resolved};
 use crate::slot::{Slot, Slots};
+use crate::{environment, pyenv};
 
 const KEY: &str = "`isolation` under [measure.local] in the profile";
 
@@ -56,6 +56,7 @@ pub(crate) struct Ground {
     /// What editable Python installs import from, if that needs redirecting.
     pub(crate) imports: Vec<PathBuf>,
     pub(crate) area: Area,
+    pyenv_hooks: Option<PathBuf>,
 }
 
 /// A command, with all that differs between a job, a build and an agent.
@@ -71,7 +72,7 @@ pub(crate) struct Launch<'a> {
 }
 
 impl Host {
-    /// Chooses the isolation. It writes nothing, and takes well under a millisecond.
+    /// Chooses the isolation. It writes nothing and starts no program.
     pub fn new(profile: &Profile, site: Site) -> Result<Self, NoIsolation> {
         let isolation = choose(profile.local.isolation, crucible_sandbox::probe)?;
         let gpus = Pool::new(&site.env, profile.max_gpus);
@@ -89,13 +90,13 @@ impl Host {
     }
 
     pub fn substrate(&self) -> Substrate {
+        let local = &self.profile.local;
+        let writable: BTreeSet<_> = local.writable.iter().map(|path| path.as_os_str()).collect();
         // A path that comes into being changes what a job can do, just as naming it does.
-        let granted = |paths: &[PathBuf]| {
-            paths.iter().map(|path| (path.as_os_str().to_owned(), path.exists())).collect::<BTreeSet<_>>()
-        };
+        let readable: BTreeSet<_> = local.readable.iter().map(|path| (path.as_os_str(), path.exists())).collect();
         Substrate {
             identity: self.identity,
-            limits: Digest::of_json(&(granted(&self.profile.local.writable), granted(&self.profile.local.readable))),
+            limits: Digest::of_json(&(writable, readable)),
             deadline: self.profile.deadline,
             isolation: self.isolation.name().into(),
             unguarded: crucible_sandbox::unguarded(self.isolation).into_iter().map(String::from).collect(),
@@ -120,13 +121,23 @@ impl Host {
         if let Some(ground) = &*known {
             return Ok(Arc::clone(ground));
         }
+        // Were one missing, what a job wrote there could land in a private folder and be lost.
+        for dir in self.profile.local.writable.iter().filter(|path| !path.exists() && !is_device(path)) {
+            fs::create_dir_all(dir).map_err(|error| {
+                Fault::Rejected(format!(
+                    "cannot make {}, which the profile names as `writable`: {error}",
+                    dir.display()
+                ))
+            })?;
+        }
         let mut paths = self.site.paths();
         let area = Area::open(&paths, self.isolation).or_transport("make room for jobs in the state folder")?;
         paths.project.extend(area::bases());
         let grants = grants::find(&self.site, &self.profile.local, &paths);
         let environments = grants.iter().filter(|grant| grant.kind == Kind::Environment && !self.mounts());
         let imports = environments.flat_map(|grant| grants::editable_installs(&grant.path)).collect();
-        Ok(Arc::clone(known.insert(Arc::new(Ground { paths, grants, imports, area }))))
+        let pyenv_hooks = pyenv::hooks(&area.dir, &grants).or_transport("write to the state folder")?;
+        Ok(Arc::clone(known.insert(Arc::new(Ground { paths, grants, imports, area, pyenv_hooks }))))
     }
 
     /// After a fault: folders may have been deleted since they were looked at.
@@ -168,6 +179,9 @@ impl Host {
             environment::redirect(&mut env, &ground.imports, |dir| ground.moved(dir, &layout.dir));
         }
         env.insert("TMPDIR".into(), layout.lend("tmp", Access::Write, &slot.tmp()).into());
+        if let Some(hooks) = &ground.pyenv_hooks {
+            env.insert(pyenv::HOOK_PATH.into(), layout.lend("pyenv", Access::Read, hooks).into());
+        }
         env.extend([("HOME".into(), layout.home.into()), ("PWD".into(), layout.dir.clone().into())]);
         env.extend(own);
         gpus.announce(&self.site.env, &mut env);
@@ -188,7 +202,7 @@ impl Host {
 impl Ground {
     /// The folders that jobs really write.
     pub(crate) fn writable(&self) -> impl Iterator<Item = &PathBuf> {
-        let is_writable = |grant: &&Grant| grant.kind == Kind::Writable && !grant.path.starts_with("/dev");
+        let is_writable = |grant: &&Grant| grant.kind == Kind::Writable && !is_device(&grant.path);
         self.grants.iter().filter(is_writable).map(|grant| &grant.path)
     }
 
@@ -199,6 +213,10 @@ impl Ground {
         let stays = |grant: &Grant| real.starts_with(&grant.path) && grant.path.starts_with(&self.paths.checkout);
         (!self.grants.iter().any(stays)).then(|| copy.join(inside))
     }
+}
+
+fn is_device(path: &Path) -> bool {
+    path.starts_with("/dev") && !path.starts_with("/dev/shm")
 }
 
 pub(crate) fn shell_command(command: &str) -> Vec<OsString> {

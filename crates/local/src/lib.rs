@@ -21,6 +21,7 @@ mod layered;
 mod layout;
 mod lock;
 mod out;
+mod pyenv;
 mod site;
 mod slot;
 mod times;

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use crucible_types::StateDir;
@@ -59,6 +60,9 @@ impl Site {
         let tokens = ["credentials", "credentials.toml"].map(|file| Some(self.path_in("CARGO_HOME")?.join(file)));
         let personal = ["/tmp", "/run", "/var/run"].map(PathBuf::from).into_iter().chain(named).chain(account_home());
         let personal = personal.chain(tokens.into_iter().flatten()).filter_map(|path| existing(&path));
+        // Root, once without its capabilities, could not pass through these to the candidate.
+        let above = [&checkout, &state].into_iter().flat_map(|path| path.ancestors().skip(1));
+        let personal = personal.chain(above.filter(|dir| is_closed_to_root(dir)).map(Path::to_owned));
         // Under namespaces that one is private anyway, and elsewhere it has to be shared.
         let personal = personal.chain(home.clone()).filter(|path| path != Path::new("/dev/shm")).collect();
         Paths { state, checkout, home, project, personal }
@@ -80,6 +84,11 @@ impl Paths {
 
 pub(crate) fn is_system(path: &Path) -> bool {
     SYSTEM.iter().any(|system| path == Path::new(system))
+}
+
+fn is_closed_to_root(dir: &Path) -> bool {
+    let is_anothers = |found: fs::Metadata| found.uid() != 0 && found.mode() & 0o001 == 0;
+    rustix::process::geteuid().is_root() && !is_system(dir) && fs::metadata(dir).is_ok_and(is_anothers)
 }
 
 /// `path` without symbolic links, as far as it exists.

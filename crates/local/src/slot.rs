@@ -16,8 +16,12 @@ use crate::copied::Copies;
 use crate::copy::has_attributes;
 use crate::lock::{Hold, guard, try_lock};
 
+const SCRATCH: &str = "scratch";
+const PRIVATE: u32 = 0o700;
+
 pub(crate) struct Slot {
-    sandbox: Option<Sandbox>,
+    /// Without and with the network. A run goes back and forth between its agent and its jobs.
+    sandboxes: [Option<Sandbox>; 2],
     pub(crate) copies: Copies,
     dir: PathBuf,
     /// Folders to remove before the next command.
@@ -30,7 +34,8 @@ impl Slot {
         for number in 0u32.. {
             if let Some(lock) = try_lock(&lock_of(area, "slots", number), Hold::Alone)? {
                 let dir = area.join("slots").join(number.to_string());
-                let mut slot = Self { sandbox: None, copies: Copies::at(dir.clone()), dir, litter: Vec::new(), lock };
+                let mut slot =
+                    Self { sandboxes: [None, None], copies: Copies::at(dir.clone()), dir, litter: Vec::new(), lock };
                 return slot.clean().map(|()| slot);
             }
         }
@@ -47,8 +52,9 @@ impl Slot {
     }
 
     pub(crate) fn sandbox(&mut self, isolation: Isolation, network: bool) -> Result<&mut Sandbox, Error> {
-        let setup = Setup { isolation, network, scratch: self.dir.join("scratch") };
-        let serving = self.sandbox.take().and_then(|mut sandbox| sandbox.serves(&setup).then_some(sandbox));
+        let scratch = self.dir.join(SCRATCH).join(if network { "online" } else { "offline" });
+        let (setup, place) = (Setup { isolation, network, scratch }, &mut self.sandboxes[usize::from(network)]);
+        let serving = place.take().and_then(|mut sandbox| sandbox.serves(&setup).then_some(sandbox));
         let sandbox = match serving {
             Some(sandbox) => sandbox,
             None => {
@@ -56,7 +62,7 @@ impl Slot {
                 Sandbox::start(setup, self.lock.try_clone()?)?
             }
         };
-        Ok(self.sandbox.insert(sandbox))
+        Ok(place.insert(sandbox))
     }
 
     fn clean(&mut self) -> io::Result<()> {
@@ -72,13 +78,11 @@ impl Slot {
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        self.sandbox = None;
-        self.litter.push(self.dir.join("scratch"));
+        self.sandboxes = [None, None];
+        self.litter.push(self.dir.join(SCRATCH));
         _ = self.clean();
     }
 }
-
-const PRIVATE: u32 = 0o700;
 
 fn is_as_new(dir: &Path) -> bool {
     !has_attributes(dir)

@@ -74,7 +74,7 @@ impl View {
         match path.ancestors().skip(1).find_map(|above| self.places.get_key_value(above)) {
             Some((place, Access::Read(source) | Access::Write(source))) => place == source,
             Some(_) => false,
-            None => true,
+            None => !path.starts_with("/dev"),
         }
     }
 

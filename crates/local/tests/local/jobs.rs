@@ -177,3 +177,28 @@ fn a_job_can_neither_read_secrets_nor_change_what_lasts() {
         assert_eq!(world.read("side/kept"), "x\n");
     });
 }
+
+#[test]
+fn a_missing_writable_folder_is_made() {
+    confined(|world| {
+        world.profile.local.writable = vec![world.base.join("home/new/scratch")];
+        let (engine, digest) = world.start();
+        engine.ok(digest, "mkdir -p ~/new/scratch; put ~/new/scratch/kept");
+        assert_eq!(world.read("home/new/scratch/kept"), "x\n");
+    });
+}
+
+#[test]
+fn root_can_measure_a_checkout_in_another_users_closed_folder() {
+    use std::os::unix::fs::{PermissionsExt, chown};
+    under(&[Isolation::Namespaces], |world| {
+        let closed = tempfile::tempdir_in("/var/tmp").unwrap();
+        fs::set_permissions(closed.path(), fs::Permissions::from_mode(0o700)).unwrap();
+        world.site.checkout = closed.path().join("checkout");
+        fs::create_dir(&world.site.checkout).unwrap();
+        if chown(closed.path(), Some(65534), None).is_ok() {
+            let (engine, digest) = world.start();
+            engine.ok(digest, r#"put "$PWD/file""#);
+        }
+    });
+}

@@ -87,7 +87,7 @@ fn a_job_that_forks_and_forks_is_ended_and_the_next_one_runs() {
     under_all(|world| {
         // A job may have half of what the user may, so a low limit keeps this small.
         let load = std::fs::read_to_string("/proc/loadavg").unwrap();
-        let limit = 2 * load.split(['/', ' ']).nth(4).unwrap().parse::<u32>().unwrap() + 1000;
+        let limit = 3 * load.split(['/', ' ']).nth(4).unwrap().parse::<u32>().unwrap() + 500;
         let forks =
             format!("mkfifo never; for i in $(seq {}); do read x < never & done; sleep 100", limit / 2 + limit / 8);
         let results = Orders::scripts(&[&forks, "cat /proc/self/oom_score_adj"])

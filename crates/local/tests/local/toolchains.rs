@@ -72,3 +72,20 @@ fn a_c_program_finds_its_library_through_an_rpath() {
         engine.ok(digest, "cd /usr; \"$OLDPWD/a.out\"");
     });
 }
+
+/// Goes through the user's own pyenv, if there is one.
+#[test]
+fn pip_installs_although_its_python_is_read_only() {
+    confined(|world| {
+        world.as_real_user();
+        world.sh(r#"mkdir -p wheel/k-1.dist-info; cd wheel; : > k.py; : > k-1.dist-info/RECORD
+            printf 'Metadata-Version: 2.1\nName: k\nVersion: 1\n' > k-1.dist-info/METADATA
+            printf 'Wheel-Version: 1.0\nRoot-Is-Purelib: true\n' > k-1.dist-info/WHEEL
+            python3 -m zipfile -c ../repo/k-1-py3-none-any.whl k.py k-1.dist-info"#);
+        let (engine, digest) = world.start();
+        engine.ok(
+            digest,
+            "python3 -c 'import pip' || exit 0; python3 -m pip install --no-index -t deps k-*.whl; ls deps/k.py",
+        );
+    });
+}

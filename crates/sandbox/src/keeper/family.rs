@@ -27,6 +27,7 @@ pub(super) struct Family {
     /// The keeper's id as `/proc` has it.
     own: i32,
     deaths: OwnedFd,
+    crowd: Crowd,
     oom_kills: OomKills,
 }
 
@@ -45,7 +46,13 @@ impl Family {
         rustix::process::set_child_subreaper(Some(getpid())).doing("adopt orphans")?;
         let own = fs::read_link("/proc/self")?.to_str().and_then(|id| id.parse().ok());
         let own = own.ok_or(io::ErrorKind::InvalidData)?;
-        Ok(Self { namespaced, own, deaths: sys::child_signals()?, oom_kills: OomKills::default() })
+        Ok(Self {
+            namespaced,
+            own,
+            deaths: sys::child_signals()?,
+            crowd: Crowd::limit(),
+            oom_kills: OomKills::default(),
+        })
     }
 
     /// Runs the process that `start` makes. However that goes, no process is left.
@@ -70,7 +77,7 @@ impl Family {
 
     fn watch(&self, first: Pid, began: Instant, command: &Command, owner: BorrowedFd) -> Result<Outcome, Error> {
         let limit = command.limit.unwrap_or(Duration::MAX);
-        let (mut next_tick, mut crowd) = (TICK, Crowd::default());
+        let (mut next_tick, mut crowd) = (TICK, self.crowd);
         let (mut disk_full, mut runaway) = (false, false);
         let end = loop {
             let woken = self.sleep(owner, PollFlags::IN, limit.min(next_tick).saturating_sub(began.elapsed()))?;

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use rustix::process::{Resource, getrlimit};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 /// More processes than this at once are taken for a fork without end.
 const MAX_PROCESSES: u64 = 4096;
@@ -60,16 +60,24 @@ pub(super) fn descendants(of: i32) -> Vec<Process> {
 }
 
 /// Notices a command that would use up the machine's processes.
-#[derive(Default)]
+#[derive(Clone, Copy)]
 pub(super) struct Crowd {
-    max_threads: Option<u64>,
+    max_threads: u64,
     /// Counting is costly, so it waits until the whole machine has this many threads.
     count_at: u64,
 }
 
 impl Crowd {
+    /// Also lowers this process's own limit, so that the engine can start threads even before a runaway is noticed.
+    /// That limit does not bind root.
+    pub(super) fn limit() -> Self {
+        let ceiling = thread_ceiling();
+        _ = setrlimit(Resource::Nproc, Rlimit { current: Some(ceiling - ceiling / 16), ..getrlimit(Resource::Nproc) });
+        Self { max_threads: ceiling / 2, count_at: 0 }
+    }
+
     pub(super) fn is_runaway(&mut self, keeper: i32) -> bool {
-        let max_threads = *self.max_threads.get_or_insert_with(|| thread_ceiling() / 2);
+        let max_threads = self.max_threads;
         let load = fs::read_to_string("/proc/loadavg").unwrap_or_default();
         let on_machine = load.split(['/', ' ']).nth(4).and_then(|count| count.parse::<u64>().ok()).unwrap_or(0);
         let least = MAX_PROCESSES.min(max_threads);
