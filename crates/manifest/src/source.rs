@@ -9,7 +9,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use crate::diagnostics::Diagnostics;
-use crate::report::Report;
+use crate::report::{Report, Span};
 
 const MAX_BYTES: usize = 16 << 20;
 /// The parser keeps every syntax error that it recovers from, so a longer text is told only its first.
@@ -73,9 +73,7 @@ pub(crate) fn parse<'a>(text: &'a str, report: &mut Report<'_>) -> Option<Spanne
         let culprit =
             span.as_ref().filter(|span| !span.is_empty()).map(|span| format!(" (at {})", report.written(span)));
         let message = format!("not valid TOML: {}{}", printable(error.message()), culprit.unwrap_or_default());
-        let curly =
-            span.clone().and_then(|span| text.get(span)).is_some_and(|found| found.contains(['“', '”', '‘', '’']));
-        report.syntax_error(span.as_ref(), message, curly.then(|| "quotes must be straight: \" or '".to_owned()));
+        report.syntax_error(span.as_ref(), message, span.as_ref().and_then(|span| lookalike(text, span)));
         if span.is_none_or(|span| hides_the_rest(text, span.start)) || report.is_full() {
             return None;
         }
@@ -88,4 +86,17 @@ pub(crate) fn parse<'a>(text: &'a str, report: &mut Report<'_>) -> Option<Spanne
 fn hides_the_rest(text: &str, error_at: usize) -> bool {
     let (before, after) = text.split_at(text.floor_char_boundary(error_at));
     after.trim_start().is_empty() || before.rsplit('\n').next().is_some_and(|line| line.trim_start().starts_with('['))
+}
+
+/// Names a character in or just before `span` that pasting from a page brings along, and that the eye does not catch.
+fn lookalike(text: &str, span: &Span) -> Option<String> {
+    let near =
+        text.get(text.floor_char_boundary(span.start.saturating_sub(1))..text.ceil_char_boundary(span.end + 1))?;
+    near.chars().find_map(|c| match c {
+        '“' | '”' | '‘' | '’' => Some("quotes must be straight: \" or '".to_owned()),
+        c if !c.is_ascii() && (c.is_whitespace() || c == '\u{200b}' || c == '\u{feff}') => {
+            Some(format!("there is an invisible U+{:04X} here; only plain spaces and tabs will do", u32::from(c)))
+        }
+        _ => None,
+    })
 }

@@ -94,6 +94,8 @@ fn mistakes_in_a_task() {
         ("colour = 1", "the keys here are `name`, `job`"),
         ("name = 'again'", "duplicate key"),
         ("needs = “a”", "quotes must be straight"),
+        ("needs =\u{a0}'a'", "invisible U+00A0"),
+        ("needs\u{a0}= 'a'", "invisible U+00A0"),
     ];
     assert_each_refused(
         &Folder::with(&[]),
