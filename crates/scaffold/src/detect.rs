@@ -110,6 +110,9 @@ fn npm(project: &Project) -> Option<Plan> {
             let command = package["scripts"][name].as_str();
             command.filter(|command| !command.contains("no test specified")).map(|_| format!("npm run {name}"))
         };
+        // A frozen file goes into a run's baseline even if git ignores it, and an agent could read a login there.
+        let settings =
+            Some(".npmrc").filter(|file| !["_auth", "_password"].iter().any(|key| project.text(file).contains(key)));
         let install = if project.has("package-lock.json") { "npm ci" } else { "npm install" };
         Plan {
             kind: Kind::Npm,
@@ -119,7 +122,7 @@ fn npm(project: &Project) -> Option<Plan> {
             cache: vec!["~/.npm"],
             test: script("test"),
             bench: script("bench").or_else(|| script("benchmark")),
-            frozen: [".npmrc", "package-lock.json", "package.json"].map(str::to_owned).into(),
+            frozen: ["package-lock.json", "package.json"].into_iter().chain(settings).map(str::to_owned).collect(),
             fingerprint: Some("node --version"),
             ..Plan::default()
         }

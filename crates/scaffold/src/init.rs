@@ -67,8 +67,10 @@ fn advice(plan: &Plan, reference: &str, has_agent: bool) -> Vec<String> {
     if plan.test.is_none() {
         advice.push(format!("No tests were found. Write a test.sh, or name their command in {reference}/run.sh."));
     }
-    let score =
-        plan.timed().map_or_else(|| "the size of the files".into(), |command| format!("the time of `{command}`"));
+    let score = plan.timed().map_or_else(
+        || "the size of the files".into(),
+        |command| format!("the time of `{}`", command.replace("\"$python\"", "python")),
+    );
     advice.push(format!("The score is {score}. Put the work that you care about under `bench` in {reference}/run.sh."));
     if !has_agent {
         advice.push(format!(

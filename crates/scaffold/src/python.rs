@@ -1,6 +1,6 @@
 //! Plans for a Python project: which interpreter, and which test runner.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::machine::Machine;
 use crate::plan::{Kind, Plan};
@@ -22,7 +22,10 @@ pub(crate) fn plan(project: &Project, machine: &Machine) -> Plan {
     let mut plan = Plan { kind: Kind::Python, ..Plan::default() };
     plan.frozen = project.existing(&["pyproject.toml", "setup.cfg", "setup.py", "tox.ini"]);
     plan.frozen.extend(["conftest.py", "pytest.ini"].map(str::to_owned));
-    let (find_python, has_pytest) = interpreter(project, machine, &mut plan);
+    let python = Interpreter::find(project, machine);
+    let find_python = python.shell_lines(project, &mut plan);
+    let has_pytest = python.has("pytest", machine);
+    plan.to_do.extend((!python.has("python3", machine)).then(|| "Install python3: it is not on the PATH.".into()));
 
     let tests = test_files(project);
     let is_unittest = |text: String| text.contains("unittest") && text.contains("TestCase") && !text.contains("pytest");
@@ -39,10 +42,15 @@ pub(crate) fn plan(project: &Project, machine: &Machine) -> Plan {
         plan.test = Some(format!(r#""$python" -m unittest {}"#, unittest_arguments(project, &tests)));
     }
 
-    // What an editable install compiled is ignored by git, so the candidate lacks it.
+    // What an editable install compiled is ignored by git, so the candidate lacks it. Another such install, to a place
+    // that is thrown away, compiles it in the candidate with the build tools that the package asks for.
     if project.text("setup.py").contains("ext_modules") {
-        plan.build =
-            Some(format!("{}; \"$python\" setup.py build_ext --inplace --force", find_python.replace('\n', "; ")));
+        let install = match !python.has("pip", machine) && machine.has("uv") {
+            true => r#"uv pip install --python "$python""#,
+            false => r#""$python" -m pip install --ignore-installed"#,
+        };
+        plan.build = Some(format!("{find_python}\n{install} --no-deps --prefix \"$(mktemp -d)\" --editable ."));
+        plan.downloads = true;
     }
     if ["version_file", "version-file", "write_to"].iter().any(|key| project.text("pyproject.toml").contains(key)) {
         plan.to_do.push(
@@ -53,36 +61,41 @@ pub(crate) fn plan(project: &Project, machine: &Machine) -> Plan {
     plan
 }
 
-/// Shell lines that set `$python`, and whether it has pytest.
-fn interpreter(project: &Project, machine: &Machine, plan: &mut Plan) -> (String, bool) {
-    let usual = [".venv", "venv", "env", ".env"].map(|name| project.dir.join(name));
-    let active = machine.virtual_env.iter().filter_map(|path| path.canonicalize().ok());
-    let venv: Option<PathBuf> =
-        active.chain(usual).find(|path| path.join("pyvenv.cfg").is_file() && path.to_str().is_some());
-    let Some(venv) = venv else {
-        if !machine.has("python3") {
-            plan.to_do.push("Install python3: it is not on the PATH.".into());
+enum Interpreter {
+    OnPath,
+    Virtual(PathBuf),
+}
+
+impl Interpreter {
+    fn find(project: &Project, machine: &Machine) -> Self {
+        let usual = [".venv", "venv", "env", ".env"].map(|name| project.dir.join(name));
+        let active = machine.virtual_env.iter().filter_map(|path| path.canonicalize().ok());
+        let venv = active.chain(usual).find(|path| path.join("pyvenv.cfg").is_file() && path.to_str().is_some());
+        venv.map_or(Self::OnPath, Self::Virtual)
+    }
+
+    fn has(&self, program: &str, machine: &Machine) -> bool {
+        match self {
+            Self::OnPath => machine.has(program),
+            Self::Virtual(venv) => venv.join("bin").join(program).exists(),
         }
-        return ("python=python3".into(), machine.has("pytest"));
-    };
-    let python = shell_word(&venv.join("bin/python").to_string_lossy());
-    let lines = match venv
-        .strip_prefix(&project.dir)
-        .ok()
-        .and_then(|inside| inside.to_str())
-        .filter(|inside| !inside.is_empty())
-    {
-        // The first holds in any clone. The second is for isolation that puts the candidate away from the checkout.
-        Some(inside) => {
-            plan.frozen.push(inside.to_owned());
-            format!("python=\"$PWD\"/{}/bin/python\n[ -x \"$python\" ] || python={python}", shell_word(inside))
+    }
+
+    /// Lines that set `$python`. An environment outside the project is made readable in the plan.
+    fn shell_lines(&self, project: &Project, plan: &mut Plan) -> String {
+        let Self::Virtual(venv) = self else { return "python=python3".into() };
+        let python = shell_word(&venv.join("bin/python").to_string_lossy());
+        match venv.strip_prefix(&project.dir).ok().and_then(Path::to_str).filter(|inside| !inside.is_empty()) {
+            // The second is for a clone elsewhere. It is not the first, since a candidate could bring its own.
+            Some(inside) => {
+                format!("python={python}\n[ -x \"$python\" ] || python=\"$PWD\"/{}/bin/python", shell_word(inside))
+            }
+            None => {
+                plan.readable.push(venv.to_string_lossy().into_owned());
+                format!("python={python}")
+            }
         }
-        None => {
-            plan.readable.push(venv.to_string_lossy().into_owned());
-            format!("python={python}")
-        }
-    };
-    (lines, venv.join("bin/pytest").exists())
+    }
 }
 
 fn test_files(project: &Project) -> Vec<&str> {

@@ -49,7 +49,7 @@ pub(crate) fn profile(plan: &Plan, machine: &Machine) -> String {
 }
 
 pub(crate) fn harness(plan: &Plan) -> String {
-    let require = plan.tools.iter().map(|tool| fill(include_str!("../templates/require.sh.in"), &[("tool", tool)]));
+    let require = plan.tools.iter().map(|tool| format!("require {tool}\n"));
     let run_tests = |command| fill(include_str!("../templates/test.sh.in"), &[("command", command)]);
     let test = match &plan.test {
         Some(command) => run_tests(command),

@@ -5,6 +5,7 @@
 #                          running. Returns its exit status, and sets $elapsed_ms.
 #   result JSON            writes the task's result, and exits.
 #   machine_fault TEXT     blames the machine, so that the candidate is not failed. Call it only before `candidate`.
+#   require PROGRAM        does that if the program is missing.
 
 result() {
     # The candidate may have guessed the path, and left a link or a folder there.
@@ -15,6 +16,10 @@ result() {
 machine_fault() {
     echo "this machine cannot run the task: $1" >&2
     exit 75
+}
+
+require() {
+    command -v "$1" >/dev/null || machine_fault "$1 is not installed"
 }
 
 candidate() {

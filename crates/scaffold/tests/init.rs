@@ -206,7 +206,6 @@ fn a_virtual_environment_without_pytest_is_the_machines_fault() {
     let project = Project::with(&[("test_answer.py", "def test(): assert False")]);
     assert!(project.sh("python3 -m venv --without-pip .venv").status().unwrap().success());
     assert!(project.init(&["python3", "pytest"]).advice[0].contains("Install pytest"));
-    assert!(project.freezes(".venv/bin/python"));
     let ran = project.run_task("test");
     assert_eq!(ran.status.code(), Some(75));
     assert!(String::from_utf8_lossy(&ran.stderr).contains(".venv/bin/pytest is not installed"));
@@ -269,6 +268,16 @@ fn other_build_systems_are_recognised() {
         assert!(report.advice[0].contains("not on the PATH") && project.profile().fingerprint_cmd.is_none());
         assert!(project.read("reference/run.sh").contains(&format!("candidate {command}")) && project.freezes(frozen));
         assert_eq!(project.manifest().templates.build.cache, [cache]);
+    }
+}
+
+#[test]
+fn a_registry_login_is_not_frozen_into_the_baseline() {
+    for (settings, frozen) in [("save-exact=true", true), ("//example.com/:_authToken=made-up", false)] {
+        let project = npm_project();
+        project.write(".npmrc", settings);
+        project.init(&[]);
+        assert_eq!(project.freezes(".npmrc"), frozen);
     }
 }
 
