@@ -46,8 +46,8 @@ impl Contest {
         (self.repeats.len() > 0).then(|| self.rule.noise(&self.typical_repeats()))
     }
 
-    /// Judges a valid candidate from its first score and the fresh pairs so far, each the incumbent's score and then the
-    /// candidate's. Start with none. Only `Better` is a keep.
+    /// Judges a valid candidate from its first score and the fresh pairs so far, each the incumbent's score and then
+    /// the candidate's. Start with none. Only `Better` is a keep.
     pub fn assess(&self, first_score: f64, pairs: &[(f64, f64)]) -> Assessment {
         let first = self.rule.merit(first_score);
         if pairs.is_empty() { self.screen(first) } else { self.confirm(first, &self.rule.fresh(pairs)) }

@@ -9,8 +9,8 @@ const STAKE: f64 = 0.95;
 /// The most that a clear lead may owe to luck: the chance of four heads and then four tails.
 const LUCK: f64 = 1.0 / 256.0;
 
-/// Whether it is too unlikely that `lucky` runs fell on one side of a gap and `ordinary` runs on the other, even if luck
-/// is exactly as common as suits that best.
+/// Whether it is too unlikely that `lucky` runs fell on one side of a gap and `ordinary` runs on the other, even if
+/// luck is exactly as common as suits that best.
 pub(crate) fn is_beyond_luck(lucky: usize, ordinary: usize) -> bool {
     let (lucky, ordinary) = (lucky as f64, ordinary as f64);
     let share = lucky / (lucky + ordinary);

@@ -108,11 +108,15 @@ impl Rule {
 
     /// A decision on fresh runs. `repeats` are all that are known.
     pub(crate) fn conclude_from(&self, outcome: Outcome, fresh: &Fresh, repeats: &[f64]) -> Comparison {
-        let (gain, level) = (trimmed_mean(fresh.gains.iter().copied()), median(fresh.old.iter().copied()));
+        let level = median(fresh.old.iter().copied());
+        // A score that has kept to one side of zero, as a time must, cannot lose more than all of itself.
+        let one_sided = fresh.old.iter().chain(&fresh.new).all(|merit| merit * level.signum() > 0.0);
+        let possible = |gain: f64| if one_sided && gain / level < -1.0 { -level } else { gain };
+        let gain = possible(trimmed_mean(fresh.gains.iter().copied()));
         // Successive differences overlap, so each is worth two thirds of a degree of freedom. Trimming costs a tenth.
         let interval = reach(repeats.len() as f64 * 2.0 / 3.0).and_then(|reach| {
             let error = 1.1 * reach * spread(repeats) / (fresh.gains.len() as f64).sqrt();
-            let (a, b) = (self.change(gain - error, level)?, self.change(gain + error, level)?);
+            let (a, b) = (self.change(possible(gain - error), level)?, self.change(possible(gain + error), level)?);
             Some((a.min(b), a.max(b)))
         });
         Comparison { interval, ..self.conclude(outcome, median(fresh.new.iter().copied()), gain, level) }

@@ -111,6 +111,15 @@ fn no_change_and_a_score_of_zero_carry_no_sign() {
 }
 
 #[test]
+fn a_time_cannot_fall_by_more_than_all_of_it() {
+    let lower = Rule { direction: Direction::Lower, ..HIGHER };
+    let mut pairs = [(40.0, 1.0), (90.0, 2.0)].into_iter().cycle();
+    let (found, _) = settle(|| pairs.next().unwrap(), |pairs| lower.compare(pairs));
+    assert_eq!((found.outcome, found.interval.unwrap().0), (Outcome::Better, -1.0));
+    assert!(found.change >= Some(-1.0));
+}
+
+#[test]
 fn sensitivity_follows_the_noise_and_the_minimum() {
     assert_eq!(HIGHER.sensitivity(&[1.0]), None);
     let steady = Rule { min_gain: 0.5, ..HIGHER }.sensitivity(&[8.0; 5]).unwrap();
