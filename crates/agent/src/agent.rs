@@ -48,7 +48,7 @@ pub struct Turn<'a> {
     pub briefing: &'a Briefing,
     /// The dollars that the run has left, for an agent that [reports its cost](Agent::reports_cost).
     pub max_cost: Option<f64>,
-    /// The time that the run has left. Running out of it interrupts the turn; running out of `[agent].timeout` fails it.
+    /// The time that the run has left. Its end interrupts the turn, whereas `[agent].timeout` fails it.
     pub limit: Option<Duration>,
 }
 

@@ -90,7 +90,7 @@ impl Program for Claude {
 
     fn prepare(&self, home: &Path, _workspace: &Path, max_cost: Option<f64>) -> io::Result<Launch> {
         let model = self.model.as_ref().map(|model| format!("--model={model}"));
-        let budget = max_cost.map(|dollars| format!("--max-budget-usd={dollars}"));
+        let budget = max_cost.map(|dollars| format!("--max-budget-usd={:.6}", dollars.max(1e-6)));
         let mut env = self.env.clone();
         env.insert(FOLDER_VARIABLE.into(), home.join(LOGIN.folder).into());
         Ok(self.install.launch(ARGUMENTS.map(String::from).into_iter().chain(model).chain(budget), env))

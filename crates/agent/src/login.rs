@@ -94,7 +94,7 @@ impl Loan<'_> {
         parse(openat(folder, self.login.format.file, flags, Mode::empty())?.into())
     }
 
-    /// Writes a refresh back. A copy that is anything else is ignored, and so is any once the user's login has moved on.
+    /// Writes a refresh back. Any other change is ignored, and so is a refresh once the user's login has moved on.
     pub(crate) fn bring_back(&mut self) -> io::Result<()> {
         let Ok(copy) = self.copy() else { return Ok(()) };
         let pointers = self.login.format.refreshed;

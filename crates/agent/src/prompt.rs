@@ -15,8 +15,8 @@ const DEFAULT_TEMPLATE: &str = "\
 
 Edit the files in the current folder, which holds the best version so far. When you finish, a judge that you cannot \
 see or change builds and measures them. Your edits are kept only if every required task passes and the score really \
-improves; otherwise they are rolled back. Try one idea, and not one that has already lost. Nobody can answer questions. \
-End with a sentence or two on what you changed and why, which later turns will read.
+improves; otherwise they are rolled back. Try one idea, and not one that has already lost. Nobody can answer \
+questions. End with a sentence or two on what you changed and why, which later turns will read.
 
 {{status}}
 

@@ -112,7 +112,7 @@ fn claude_uses_a_stored_login() {
     for scene in scenes("claude") {
         write(&scene.user.root.join("home/.claude.json"), r#"{"primaryApiKey": "console-key"}"#);
         scene.edits("console-key");
-        let tokens = json!({"accessToken": "stored", "refreshToken": "r", "expiresAt": 1u64 << 42, "scopes": ["user:inference"]});
+        let tokens = json!({"accessToken": "stored", "expiresAt": 1u64 << 42, "scopes": ["user:inference"]});
         write(&scene.user.root.join("home/.claude/.credentials.json"), &json!({"claudeAiOauth": tokens}).to_string());
         scene.edits("Bearer stored");
     }
@@ -125,6 +125,8 @@ fn codex_edits_and_fails() {
         scene.user.set("OPENAI_API_KEY", "a-key");
         assert_eq!(scene.edits("Bearer a-key").cost_usd, None);
         scene.fails("REFUSE", "scripted refusal");
+        scene.model.kill().unwrap();
+        scene.fails("Nobody answers.", "error sending request");
     }
 }
 
