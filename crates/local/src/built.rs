@@ -11,7 +11,7 @@ use crucible_types::Digest;
 use serde::{Deserialize, Serialize};
 
 use crate::area::lock_of;
-use crate::lock::{self, Hold};
+use crate::lock::{self, Hold, Lock};
 
 pub(crate) const NOTES: &str = "notes.json";
 /// Beyond this many files, syncing the whole file system is quicker than syncing each.
@@ -34,7 +34,7 @@ pub(crate) struct Built {
     pub(crate) key: Digest,
     pub(crate) dir: PathBuf,
     pub(crate) notes: Notes,
-    _in_use: File,
+    _in_use: Lock,
 }
 
 impl Built {
@@ -58,7 +58,7 @@ pub(crate) struct Draft {
     pub(crate) key: Digest,
     pub(crate) dir: PathBuf,
     committed: bool,
-    _locks: [File; 2],
+    _locks: [Lock; 2],
 }
 
 impl Shelf<'_> {
@@ -66,9 +66,8 @@ impl Shelf<'_> {
         self.area.join("built").join(key.hex())
     }
 
-    fn in_use(&self, key: Digest) -> io::Result<File> {
-        let file = lock::open(&lock_of(self.area, "built", key.hex()))?;
-        file.lock_shared().map(|()| file)
+    fn in_use(&self, key: Digest) -> io::Result<Lock> {
+        lock::lock(&lock_of(self.area, "built", key.hex()), Hold::Shared)
     }
 
     pub(crate) fn open(&self, key: Digest) -> io::Result<Option<Built>> {

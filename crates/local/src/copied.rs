@@ -4,7 +4,7 @@
 //! the sources with that laid over it. Paths that the build wrote down lead to the stage, so while the task runs the
 //! stage holds the same candidate, read-only.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io;
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
@@ -22,7 +22,7 @@ use crate::copy::{self, Recycler, beneath, look};
 use crate::grants::{Grant, Kind};
 use crate::host::Ground;
 use crate::layout::{self, Layout};
-use crate::lock::{Hold, try_lock};
+use crate::lock::{Hold, Lock, try_lock};
 use crate::site::Paths;
 
 /// In a build's folder, a slot and a stage alike.
@@ -157,7 +157,7 @@ pub(crate) struct Stage {
     copies: Copies,
     /// The file system's own time at the start of the build.
     began: (i64, i64),
-    _lock: File,
+    _lock: Lock,
 }
 
 /// In a stage, the key of the build that it holds. Missing while it changes.
@@ -184,7 +184,7 @@ impl Stage {
     }
 
     /// Keeps a build on its stage while the result lives. `None` while the stage is in use for another.
-    pub(crate) fn try_show(scene: &Scene, built: &Built) -> io::Result<Option<File>> {
+    pub(crate) fn try_show(scene: &Scene, built: &Built) -> io::Result<Option<Lock>> {
         let (area, number) = (&scene.ground.area.dir, built.notes.stage);
         let dir = Self::dir(area, number);
         let share = || {

@@ -3,14 +3,14 @@
 use std::cell::RefCell;
 use std::ffi::{OsStr, OsString};
 use std::io;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use crucible_broker::{Build, BuildOrder, Executor, Fault, Job, Substrate, Watch};
 use crucible_manifest::{JobKind, JobTemplate};
-use crucible_sandbox::{Access, Io, Outcome};
+use crucible_sandbox::{Access, Io, Isolation, Outcome};
 use crucible_trees::{Candidate, FileTimes, Folder, Layers, Store, TreeId};
 use crucible_types::{Digest, End, Id, JobLog, Measurement, Out, Stop};
 
@@ -148,6 +148,7 @@ impl LocalExecutor {
         let (host, network) = (&*self.host, self.host.profile.local.network);
         let scene =
             Scene { ground, store: &self.store, source: candidate.source, times, mounts: host.mounts(), network };
+        let door = if network || host.isolation == Isolation::None { None } else { door(template)? };
         let on_stage = |built| {
             wait_for("jobs of another candidate", watch, || Stage::try_show(&scene, built).or_transport(PREPARE))
         };
@@ -161,7 +162,7 @@ impl LocalExecutor {
                     slot.copies.for_task(&scene, reference, built.as_ref()).or_transport(PREPARE)?
                 }
             };
-            layout.view.door = broker_address(template);
+            layout.view.door = door;
             let name = match &template.kind {
                 JobKind::Trace { ext: Some(ext) } => format!("out.{ext}"),
                 JobKind::Trace { ext: None } => "out".into(),
@@ -247,14 +248,15 @@ impl Executor for LocalExecutor {
     }
 }
 
-/// Where on this machine's loopback the job's broker listens, if it has one.
-fn broker_address(template: &JobTemplate) -> Option<SocketAddr> {
-    let url =
-        template.env.get("CRUCIBLE_BROKER_URL").filter(|_| template.kind == JobKind::Verdict { calls_broker: true })?;
-    let authority = url.split('/').nth(2)?;
-    let address = match authority.strip_prefix("localhost:") {
-        Some(port) => SocketAddr::from((Ipv4Addr::LOCALHOST, port.parse().ok()?)),
-        None => authority.parse().ok()?,
-    };
-    address.ip().is_loopback().then_some(address)
+/// Where a job without the network reaches its broker, if it has one.
+fn door(template: &JobTemplate) -> Result<Option<SocketAddr>, Fault> {
+    let calls_broker = template.kind == JobKind::Verdict { calls_broker: true };
+    let Some(url) = template.env.get("CRUCIBLE_BROKER_URL").filter(|_| calls_broker) else { return Ok(None) };
+    let authority = url.split('/').nth(2).unwrap_or_default().replace("localhost:", "127.0.0.1:");
+    match authority.parse::<SocketAddr>() {
+        Ok(address) if address.ip().is_loopback() => Ok(Some(address)),
+        _ => Err(Fault::Rejected(format!(
+            "measure_cmd cannot reach the broker at {url}: set `network = true` under [measure.local] in the profile"
+        ))),
+    }
 }

@@ -22,14 +22,33 @@ pub(crate) enum Hold {
     Alone,
 }
 
+/// Ends when it is dropped. Closing the file would not do: a process that another thread is starting has a copy.
+pub(crate) struct Lock(pub(crate) File);
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        _ = self.0.unlock();
+    }
+}
+
 /// The file is made if need be, and must never be removed.
-pub(crate) fn open(path: &Path) -> io::Result<File> {
+fn open(path: &Path) -> io::Result<File> {
     OpenOptions::new().read(true).append(true).create(true).open(path)
 }
 
 /// `None` if someone else has it.
-pub(crate) fn try_lock(path: &Path, hold: Hold) -> io::Result<Option<File>> {
-    try_hold(open(path)?, hold)
+pub(crate) fn try_lock(path: &Path, hold: Hold) -> io::Result<Option<Lock>> {
+    Ok(try_hold(open(path)?, hold)?.map(Lock))
+}
+
+/// Only for a lock that others keep from it briefly, since this wait cannot be stopped.
+pub(crate) fn lock(path: &Path, hold: Hold) -> io::Result<Lock> {
+    let file = open(path)?;
+    match hold {
+        Hold::Shared => file.lock_shared()?,
+        Hold::Alone => file.lock()?,
+    }
+    Ok(Lock(file))
 }
 
 pub(crate) fn try_hold(file: File, hold: Hold) -> io::Result<Option<File>> {

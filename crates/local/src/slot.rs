@@ -1,7 +1,7 @@
 //! A slot is all that one command at a time needs: a sandbox and its folders. Slots are recycled, within an engine and
 //! from one engine to the next, because making one costs more than a short job.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, Permissions};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -14,7 +14,7 @@ use crucible_trees::remove_all;
 use crate::area::lock_of;
 use crate::copied::Copies;
 use crate::copy::has_attributes;
-use crate::lock::{Hold, guard, try_lock};
+use crate::lock::{Hold, Lock, guard, try_lock};
 
 const SCRATCH: &str = "scratch";
 const PRIVATE: u32 = 0o700;
@@ -26,7 +26,7 @@ pub(crate) struct Slot {
     dir: PathBuf,
     /// Folders to remove before the next command.
     pub(crate) litter: Vec<PathBuf>,
-    lock: File,
+    lock: Lock,
 }
 
 impl Slot {
@@ -59,7 +59,7 @@ impl Slot {
             Some(sandbox) => sandbox,
             None => {
                 empty(&setup.scratch)?;
-                Sandbox::start(setup, self.lock.try_clone()?)?
+                Sandbox::start(setup, self.lock.0.try_clone()?)?
             }
         };
         Ok(place.insert(sandbox))

@@ -7,7 +7,7 @@ use crucible_trees::{FileTimes, Store, TreeId};
 
 use crate::built::Built;
 use crate::host::Ground;
-use crate::lock;
+use crate::lock::{Hold, lock};
 
 /// For a build that starts from the cache that `previous` left.
 pub(crate) fn for_build(
@@ -39,8 +39,7 @@ pub(crate) fn for_tasks(
 /// Adds to the one history of all the trees that have had the `writable` folders.
 fn shared(ground: &Ground, store: &Store, trees: impl IntoIterator<Item = TreeId>) -> io::Result<FileTimes> {
     let dir = ground.paths.state.join("local");
-    let turn = lock::open(&dir.join("times.lock"))?;
-    turn.lock()?;
+    let _turn = lock(&dir.join("times.lock"), Hold::Alone)?;
     let path = dir.join("times.json");
     let saved = fs::read(&path).ok().and_then(|json| serde_json::from_slice::<FileTimes>(&json).ok());
     let is_empty = |dir| fs::read_dir(dir).is_ok_and(|mut entries| entries.next().is_none());

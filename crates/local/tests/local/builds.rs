@@ -111,18 +111,11 @@ fn gc_frees_what_is_unused_and_the_tree_is_then_rebuilt() {
             world.write("side/go", "");
             assert!(freed.unwrap() < 3_000_000 && other.executor.is_built(digest).unwrap());
         });
-        // A process that another test is starting holds a copy of every lock for a moment.
-        let mut freed = 0;
-        let mut collect = || {
-            wait_until(|| {
-                freed += engine.executor.gc().unwrap();
-                !engine.executor.is_built(digest).unwrap()
-            });
-        };
+        let collect =
+            || assert!(engine.executor.gc().unwrap() >= 3_000_000 && !engine.executor.is_built(digest).unwrap());
         collect();
         assert!(matches!(origin(engine.build(digest)), Origin::Rebuilt(_)));
         collect();
-        assert!(freed >= 6_000_000);
         engine.ok(digest, "[ -s made ]");
     });
 }

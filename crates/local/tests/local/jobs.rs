@@ -202,3 +202,19 @@ fn root_can_measure_a_checkout_in_another_users_closed_folder() {
         }
     });
 }
+
+#[test]
+fn paths_and_values_need_not_be_text() {
+    use std::os::unix::ffi::OsStrExt;
+    under_all(|world| {
+        let odd = world.base.join(std::ffi::OsStr::from_bytes(b"a:b,c\\\n\xff"));
+        fs::create_dir(&odd).unwrap();
+        fs::write(odd.join("value"), "odd").unwrap();
+        world.site.state = crucible_types::StateDir::create(&odd.join("state")).unwrap();
+        world.set("BASE", &odd);
+        world.site.checkout = odd;
+        world.recipe.install_cmd = Some("cp value made".into());
+        let (engine, digest) = world.start();
+        assert_eq!(engine.ok(digest, r#"cat made; printf %s "$BASE" | tail -c1 | od -An -tx1"#), "odd ff\n");
+    });
+}

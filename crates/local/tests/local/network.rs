@@ -4,6 +4,7 @@ use std::io::Write;
 use std::net::TcpListener;
 use std::thread;
 
+use crucible_broker::Fault;
 use crucible_manifest::{Isolation, JobKind, JobTemplate};
 
 use crate::gpus::invent;
@@ -60,6 +61,9 @@ fn a_judge_reaches_its_broker_and_nothing_else() {
         engine.run(digest, &job).ok();
         engine.run(digest, &job).ok();
         engine.ok(digest, &format!("fails {broker}"));
+        let env = [("CRUCIBLE_BROKER_URL".into(), "https://broker.invalid/mcp".into())].into();
+        let refused = engine.run(digest, &JobTemplate { env, ..job }).result;
+        assert!(matches!(refused, Err(Fault::Rejected(why)) if why.contains("network = true")));
     });
 }
 
