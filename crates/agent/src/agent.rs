@@ -48,8 +48,6 @@ pub struct Turn<'a> {
     pub briefing: &'a Briefing,
     /// The dollars that the run has left, for an agent that [reports its cost](Agent::reports_cost).
     pub max_cost: Option<f64>,
-    /// The time that the run has left. Its end interrupts the turn, whereas `[agent].timeout` fails it.
-    pub limit: Option<Duration>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -68,7 +66,7 @@ pub struct TurnReport {
 pub enum TurnEnd {
     Done,
     Failed(String),
-    /// By the stop, or by [`Turn::limit`].
+    /// By the stop. Running out of `[agent].timeout` is a failure.
     Interrupted,
 }
 
@@ -154,13 +152,11 @@ impl Agent {
             }
             end
         });
-        let run_is_over = turn.limit.is_some_and(|left| self.timeout.is_none_or(|timeout| left < timeout));
         let because =
             |reason: &str| if reason.is_empty() { String::new() } else { format!(": {}", excerpt(reason, 500)) };
         let end = match (end, heard.failure) {
             (Ok(End::Exit(0)), None) => TurnEnd::Done,
             _ if stop.is_raised() => TurnEnd::Interrupted,
-            (Ok(End::TimedOut(_)), _) if run_is_over => TurnEnd::Interrupted,
             (Ok(End::Exit(_)), Some(failure)) => TurnEnd::Failed(format!("the agent failed{}", because(&failure))),
             (Ok(end), _) => TurnEnd::Failed(format!("the agent {end}{}", because(&complaint))),
             (Err(mishap), _) => TurnEnd::Failed(mishap.to_string()),
@@ -204,7 +200,7 @@ impl Agent {
             network: true,
             home,
             readable: launch.readable,
-            limit: turn.limit.into_iter().chain(self.timeout).min(),
+            limit: self.timeout,
         };
 
         let log = RefCell::new(JobLog::new(self.state.job_log(turn.id)));

@@ -34,7 +34,12 @@ fn scenes(backend: &'static str) -> impl Iterator<Item = Scene> {
         );
         user.set("ANTHROPIC_BASE_URL", &url);
         user.set("OPENAI_BASE_URL", &format!("{url}/v1"));
-        user.limit = Some(Duration::from_secs(120));
+        // A program that hangs fails its test.
+        let stop = user.stop.clone();
+        std::thread::spawn(move || {
+            stop.wait(Duration::from_secs(240));
+            stop.raise();
+        });
         write(&user.root.join("checkout/secret"), "s3cret");
 
         let planted = user.workspace.join("planted").display().to_string();

@@ -3,7 +3,6 @@
 mod kit;
 
 use std::fs;
-use std::time::Duration;
 
 use crucible_agent::{Agent, AgentError, TurnEnd};
 use crucible_manifest::Isolation;
@@ -42,15 +41,9 @@ fn a_failure_says_how_it_ended() {
 
 #[test]
 fn its_own_timeout_fails_a_turn_and_the_end_of_the_run_interrupts_it() {
-    let mut user = user();
-    let with_timeout =
-        |user: &User, timeout| user.agent(&format!("{}timeout = '{timeout}'", keys("sleep 600"))).unwrap();
-    user.limit = Some(Duration::from_secs(300));
-    let (report, _) = user.turn(&with_timeout(&user, "1s"));
+    let user = user();
+    let (report, _) = user.turn(&user.agent(&format!("{}timeout = '1s'", keys("sleep 600"))).unwrap());
     assert_eq!(report.end, TurnEnd::Failed("the agent timed out after 1 s".into()));
-    user.limit = Some(Duration::from_millis(100));
-    assert_eq!(user.turn(&with_timeout(&user, "5m")).0.end, TurnEnd::Interrupted);
-    user.limit = None;
     assert_eq!(user.turn(&command(&user, "echo stop me; sleep 600")).0.end, TurnEnd::Interrupted);
 }
 

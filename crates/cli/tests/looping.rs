@@ -129,6 +129,18 @@ fn the_agent_cannot_reach_the_judge_now_or_later() {
 }
 
 #[test]
+fn freezing_an_ignored_file_does_not_hand_it_to_the_agent() {
+    let project = Project::with(graph(), |it| {
+        it.top = format!("[judge]\nfrozen = [\".env\"]\n{}", agent("[ -e .env ] || echo 2 > value"));
+        it.write(".gitignore", ".env");
+        it.write(".env", "secret");
+    });
+    let ran = project.run(&["run", "--iterations", "1"]);
+    assert!(!ran.err.contains("uncommitted"), "{}", ran.err);
+    assert_eq!(project.decisions(), ["baseline 1", "keep 2"]);
+}
+
+#[test]
 fn the_prompt_tells_why_attempts_were_lost_but_holds_no_log() {
     let mut project = project(agent("if [ $CRUCIBLE_ITER = 1 ]; then echo 13 > value; else cat >&2; fi"));
     project.tasks[0].script =

@@ -68,12 +68,11 @@ impl Candidates {
 
     /// The files as they are now.
     pub fn working_tree(&self) -> Result<TreeId, Error> {
-        Ok(self.store.snapshot(&self.root, &self.excluded)?)
+        self.with_script(self.store.snapshot(&self.root, &self.excluded)?)
     }
 
     pub fn revision(&self, rev: &str) -> Result<TreeId, Error> {
-        let tree = self.store.snapshot_rev(&self.root, rev, &self.excluded)?;
-        self.with_live(tree, &self.script)
+        self.with_script(self.store.snapshot_rev(&self.root, rev, &self.excluded)?)
     }
 
     pub fn digest(&self, source: TreeId) -> Result<Digest, Error> {
@@ -120,9 +119,9 @@ impl Candidates {
         &self.frozen
     }
 
-    /// The tree with these paths as they are on disk now.
-    pub(crate) fn with_live(&self, tree: TreeId, paths: &[PathBuf]) -> Result<TreeId, Error> {
-        Ok(if paths.is_empty() { tree } else { self.store.graft_live(tree, &self.root, paths)? })
+    /// The tree with `measure_cmd`'s script as it is on disk now, even if git ignores it.
+    fn with_script(&self, tree: TreeId) -> Result<TreeId, Error> {
+        Ok(if self.script.is_empty() { tree } else { self.store.graft_live(tree, &self.root, &self.script)? })
     }
 
     /// Takes the edits from `before` to `after`, less those to the judge.

@@ -34,7 +34,7 @@ pub(crate) enum Duel {
 impl Reader<'_> {
     /// `label` tells this reading from the seed's others.
     pub(crate) fn read(&mut self, digest: Digest, purpose: Purpose, label: (&str, usize)) -> Result<Verdict, Error> {
-        let (id, is_rerun) = (Id::derived(&(self.seed, digest, label)), purpose == Purpose::Rerun);
+        let id = Id::derived(&(self.seed, digest, label));
         let verdict = match self.earlier(digest, id)? {
             Some(verdict) => verdict,
             None => {
@@ -44,9 +44,7 @@ impl Reader<'_> {
         if verdict.inconclusive && self.session.stop.is_raised() {
             return Err(Error::Interrupted);
         }
-        // A rerun is served the tasks that its first reading ran, which saves nothing that anyone meant to spend.
-        self.time +=
-            if is_rerun { TaskTime { spent: verdict.time.spent, ..TaskTime::default() } } else { verdict.time };
+        self.time += verdict.time;
         Ok(verdict)
     }
 

@@ -6,7 +6,6 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use crucible_agent::{Agent, AgentError, Briefing, Turn, TurnReport};
 use crucible_local::{Host, Site};
@@ -20,7 +19,6 @@ pub(crate) struct User {
     pub(crate) workspace: PathBuf,
     pub(crate) stop: Stop,
     pub(crate) max_cost: Option<f64>,
-    pub(crate) limit: Option<Duration>,
     host: Arc<Host>,
     _root: tempfile::TempDir,
 }
@@ -51,7 +49,7 @@ impl User {
         let workspace = host.work_area().unwrap().join("workspace");
         fs::create_dir(&workspace).unwrap();
         let stop = Stop::default();
-        Some(Self { root, env, state, workspace, stop, max_cost: None, limit: None, host, _root: temporary })
+        Some(Self { root, env, state, workspace, stop, max_cost: None, host, _root: temporary })
     }
 
     pub(crate) fn set(&mut self, name: &str, value: &str) {
@@ -76,8 +74,7 @@ impl User {
             frozen: Vec::new(),
             history: Vec::new(),
         };
-        let (max_cost, limit) = (self.max_cost, self.limit);
-        let turn = Turn { id: TURN, iter: 3, workspace: &self.workspace, briefing: &briefing, max_cost, limit };
+        let turn = Turn { id: TURN, iter: 3, workspace: &self.workspace, briefing: &briefing, max_cost: self.max_cost };
         let shown = Mutex::new(Vec::new());
         let report = agent.turn(turn, &self.stop, &|line| {
             if line == "stop me" {

@@ -21,7 +21,8 @@ impl Project<'_> {
         Substrates { project: self, reference: None }.settings()?;
         let (context, (state, store)) = (self.context, self.stored()?);
         stop_on_signal(&context.stop, self.is_detached())?;
-        let progress = Arc::new(Progress::new(context.var("TERM") == Some("dumb")));
+        let builds = self.manifest.templates.build.install_cmd.is_some() || self.profile.kubernetes.is_some();
+        let progress = Arc::new(Progress::new(context.var("TERM") == Some("dumb"), builds));
         let session = Session::open(state, store, context.stop.clone(), context.telemetry.clone(), progress.clone());
         Ok((session.map_err(|error| anyhow::anyhow!("{error}"))?, progress))
     }

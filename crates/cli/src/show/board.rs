@@ -80,7 +80,8 @@ impl Board {
             }
             Event::BuildStarted(it) => ("(build)", it.digest, Some(it.id), it.attempt, State::Running(now), ""),
             Event::BuildResult(it) => {
-                let note = if it.reused { "cached" } else { it.note.lines().next().unwrap_or_default() };
+                let note =
+                    if it.reused { "cached" } else { it.note.lines().next().unwrap_or_default().trim_end_matches(':') };
                 ("(build)", it.build.digest, None, it.build.attempt, ended(it.status, it.secs, None), note)
             }
             Event::TaskStarted(it) | Event::CommandStarted(it) => {

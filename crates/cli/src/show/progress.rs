@@ -18,6 +18,8 @@ pub(crate) struct Progress {
     scene: Arc<Mutex<Scene>>,
     /// `None` unless stderr is a terminal.
     live: Option<ProgressBar>,
+    /// Whether a build is real work, and so worth a line.
+    builds: bool,
 }
 
 #[derive(Default)]
@@ -59,7 +61,7 @@ impl Scene {
 }
 
 impl Progress {
-    pub(crate) fn new(dumb_terminal: bool) -> Self {
+    pub(crate) fn new(dumb_terminal: bool, builds: bool) -> Self {
         let scene = Arc::new(Mutex::new(Scene::default()));
         let live = (std::io::stderr().is_terminal() && !dumb_terminal).then(|| {
             let scene = scene.clone();
@@ -71,7 +73,7 @@ impl Progress {
             bar.enable_steady_tick(Duration::from_millis(100));
             bar
         });
-        Self { scene, live }
+        Self { scene, live, builds }
     }
 
     /// Takes the board off the screen, before results are printed.
@@ -113,7 +115,7 @@ impl Observer for Progress {
             // A retry or a rebuild stays on the screen: it must not pass unseen.
             (_, State::Ended { status: Status::Transport, .. }) => true,
             (Event::BuildResult(built), _) if built.status == Status::Pass && !built.note.is_empty() => true,
-            (Event::BuildStarted(_) | Event::BuildResult(_), _) if is_rerun => false,
+            (Event::BuildStarted(_) | Event::BuildResult(_), _) if is_rerun || !self.builds => false,
             (Event::BuildResult(built), _) => !is_live && !built.reused,
             (_, State::Running(_)) => !is_live && !is_rerun,
             _ => !is_live,

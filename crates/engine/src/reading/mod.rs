@@ -10,7 +10,7 @@ use crucible_manifest::{Graph, JudgeSettings, Templates};
 use crucible_record::{
     BuildResult, BuildStarted, CacheServed, Event, Purpose, ReadingStarted, TaskOutline, TaskResult, VerdictReached,
 };
-use crucible_types::{Digest, Id, Measurement, Status, TaskReport, Verdict};
+use crucible_types::{Digest, Id, Measurement, Status, TaskReport, TaskTime, Verdict};
 use crucible_walk::{Capacity, Order, Plan, Scope, Walk, backoff, fold, unmeasured};
 
 use self::driver::Driver;
@@ -163,7 +163,9 @@ impl Reading {
         self.rejection = self.rejection.take().or(driven.rejection);
         self.verdict.isolation = Some(substrate.isolation.clone());
         self.verdict.image = driven.image.or(found.image);
-        self.verdict.time.spent = driven.spent;
+        // A rerun is served the tasks that its first reading ran, which saves nothing that anyone meant to spend.
+        let saved = if request.purpose == Purpose::Rerun { TaskTime::default() } else { self.verdict.time };
+        self.verdict.time = TaskTime { spent: driven.spent, ..saved };
         self.verdict.log = self.verdict.log.or(driven.failed_build.filter(|_| !self.verdict.valid));
         if folded.unfinished {
             self.verdict.note += &format!("; to finish, run: crucible regrade --digest {}", request.digest.short());

@@ -17,7 +17,7 @@ pub(super) fn starting_point(
     let Some(repo) = repo else { return Ok((working, None)) };
     match candidates.committed(repo, "HEAD")? {
         Some((head, tree)) if tree != TreeId::empty() => {
-            let baseline = candidates.with_live(tree, candidates.frozen())?;
+            let baseline = session.store.graft(tree, working, candidates.frozen())?;
             if baseline != working {
                 session
                     .observer

@@ -2,7 +2,7 @@
 
 use crucible_agent::{Agent, Attempt, Briefing, DETAILED_ATTEMPTS, Turn, TurnEnd};
 use crucible_record::{Row, TurnOutcome, TurnResult, TurnStarted};
-use crucible_trees::{Store, Workspace};
+use crucible_trees::{Store, TreeId, Workspace};
 
 use super::Progress;
 use crate::{Candidates, Error, Session};
@@ -35,10 +35,10 @@ pub(super) fn take(
     candidates: &Candidates,
     workspace: &Workspace,
     (started, briefing): (&TurnStarted, &Briefing),
-    before: crucible_trees::TreeId,
+    before: TreeId,
 ) -> TurnResult {
     let TurnStarted { iter, id, max_cost } = *started;
-    let turn = Turn { id, iter, workspace: workspace.path(), briefing, max_cost, limit: None };
+    let turn = Turn { id, iter, workspace: workspace.path(), briefing, max_cost };
     let observer = &session.observer;
     let report = agent.turn(turn, &session.stop, &|line| observer.activity(line));
     let (outcome, digest, note) = match report.end {
