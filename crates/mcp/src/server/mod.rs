@@ -68,7 +68,11 @@ impl Server {
         let desk = Arc::new(Desk::open(config, runtime.handle().clone()).map_err(ServeError::Substrate)?);
         let listener = runtime.block_on(tokio::net::TcpListener::bind(asked)).map_err(failed)?;
         let address = listener.local_addr().map_err(failed)?;
-        let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
+        let listener = listener.tap_io(|connection| {
+            let _ = connection.set_nodelay(true);
+            // Otherwise each caller whose machine vanished would hold a descriptor for ever.
+            let _ = rustix::net::sockopt::set_socket_keepalive(connection, true);
+        });
         let closing = CancellationToken::new();
         let serve = axum::serve(listener, http::router(desk.clone()));
         let serving = runtime.spawn(serve.with_graceful_shutdown(closing.clone().cancelled_owned()).into_future());
