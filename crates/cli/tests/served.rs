@@ -165,6 +165,37 @@ fn two_engines_take_turns_at_an_exclusive_task_and_the_second_knows_why() {
     }
 }
 
+const CALLS_THE_BROKER: &str = r#"#!/usr/bin/env python3
+import json, os, urllib.request
+
+def call(tool, **arguments):
+    message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": tool, "arguments": arguments}}
+    headers = {"Authorization": "Bearer " + os.environ["CRUCIBLE_BROKER_TOKEN"], "Content-Type": "application/json",
+               "Accept": "application/json, text/event-stream"}
+    request = urllib.request.Request(os.environ["CRUCIBLE_BROKER_URL"], json.dumps(message).encode(), headers)
+    last = urllib.request.urlopen(request).read().strip().splitlines()[-1]
+    return json.loads(last.removeprefix(b"data:"))["result"]["structuredContent"]
+
+reply = call("codegen_benchmark", digest=call("codegen_build")["digest"])
+print(json.dumps({"valid": not reply["cached"], "score": reply["output"]["metric"]}))
+"#;
+
+#[test]
+fn a_measure_cmd_has_its_own_candidate_measured_by_either_broker() {
+    let mut pair = Pair::new(ANY_PORT, [], |project| {
+        let command = toml(r#"echo "{\"metric\": $(cat value)}" > "$OUT""#);
+        project.top = format!("[judge]\nmeasure_cmd = \"./judge.py\"\n[measure.benchmark]\ncommand = {command}\n");
+        project.write("judge.py", CALLS_THE_BROKER);
+    });
+    for broker in ["the served one", "the served one again", "the engine's own"] {
+        if broker == "the engine's own" {
+            pair.engine.env.retain(|name, _| !name.starts_with("CRUCIBLE_BROKER"));
+        }
+        let reply = pair.engine.json(&["measure", "--fresh"]);
+        assert_eq!((reply.exit, reply.value["score"].as_f64()), (0, Some(1.0)), "{broker}: {reply:?}");
+    }
+}
+
 /// Takes OTLP over HTTP. Returns its URL, and the bodies that it has received, in hexadecimal.
 fn collector() -> (String, Arc<Mutex<String>>) {
     let listener = TcpListener::bind(ANY_PORT).unwrap();
