@@ -12,7 +12,7 @@ use crucible_broker::{Build, BuildOrder, Executor, Fault, Job, Substrate, Watch}
 use crucible_manifest::{JobKind, JobTemplate};
 use crucible_sandbox::{Access, Io, Isolation, Outcome};
 use crucible_trees::{Candidate, FileTimes, Folder, Layers, Store, TreeId};
-use crucible_types::{Digest, End, Id, JobLog, Measurement, Out, Stop};
+use crucible_types::{Digest, End, Id, JobLog, LastObjectLine, Measurement, Out, Stop};
 
 use crate::build::Builder;
 use crate::built::Built;
@@ -21,7 +21,7 @@ use crate::fault::{OrTransport, disk_full};
 use crate::host::{Ground, Host, Launch, shell_command};
 use crate::layout::Layout;
 use crate::lock::{guard, wait_for};
-use crate::out::{self, Tee, VerdictLine};
+use crate::out::{self, Tee};
 use crate::site::Env;
 use crate::{gc, layered, times};
 
@@ -225,7 +225,7 @@ impl Executor for LocalExecutor {
         let attempt = Attempt { ready: &ready, task, template, argv, limit, env: Env::new() };
 
         let log = RefCell::new(JobLog::new(job.log.clone()));
-        let mut verdict = matches!(template.kind, JobKind::Verdict { .. }).then(VerdictLine::default);
+        let mut verdict = matches!(template.kind, JobKind::Verdict { .. }).then(LastObjectLine::default);
         let mut stderr = verdict.is_some().then_some(Tee { log: &log, verdict: None });
         let mut stdout = Tee { log: &log, verdict: verdict.as_mut() };
         let io = Io::Captured { stdin: &[], stdout: &mut stdout, stderr: stderr.as_mut().map(|tee| tee as _) };
@@ -243,7 +243,7 @@ impl Executor for LocalExecutor {
         if was_full {
             Err(disk_full())
         } else {
-            Ok(Measurement { end, out: verdict.map_or(out, VerdictLine::finish), secs })
+            Ok(Measurement { end, out: verdict.map_or(out, LastObjectLine::finish), secs })
         }
     }
 }

@@ -1,7 +1,7 @@
 //! `grade_cmd`: the user's own fold.
 
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
+use std::io::{self, BufWriter, Seek, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
@@ -9,7 +9,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use crucible_manifest::{Manifest, Oracles, Script};
-use crucible_types::{Digest, Id, MAX_OUT_BYTES, Measurement, Out, TaskReport, Verdict, log_tail};
+use crucible_types::{Digest, Id, LastObjectLine, Measurement, Out, TaskReport, Verdict, log_tail};
 use crucible_walk::{VerdictLine, strict_json};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
 use serde::Serialize;
@@ -88,7 +88,9 @@ impl Grader<'_> {
             return Ok(Err(if in_time { format!("failed ({status})") } else { "ran past the deadline".into() }));
         }
         stdout.rewind()?;
-        Ok(VerdictLine::of(&last_object_line(stdout)?))
+        let mut last = LastObjectLine::default();
+        io::copy(&mut stdout, &mut last)?;
+        Ok(VerdictLine::of(&last.finish()))
     }
 
     /// The command, pointed at a copy of the frozen script if the original has changed since.
@@ -127,18 +129,4 @@ fn write_input(file: &File, verdict: &Verdict, outputs: &[Option<Measurement>]) 
     let mut writer = BufWriter::new(file);
     serde_json::to_writer(&mut writer, &Input { digest: verdict.digest, valid: true, score: verdict.score, tasks })?;
     writer.write_all(b"\n").and_then(|()| writer.flush())
-}
-
-fn last_object_line(stdout: File) -> io::Result<Out> {
-    let (mut reader, mut line, mut found) = (BufReader::new(stdout), Vec::new(), Out::Missing);
-    while (&mut reader).take(MAX_OUT_BYTES + 1).read_until(b'\n', &mut line)? > 0 {
-        if !line.ends_with(b"\n") {
-            reader.skip_until(b'\n')?;
-        }
-        if line.starts_with(b"{") {
-            found = Out::from_bytes(&line);
-        }
-        line.clear();
-    }
-    Ok(found)
 }

@@ -149,3 +149,35 @@ pub fn past(log: &Log, graph: &Graph) -> Vec<Option<Past>> {
         .map(|tally| tally.map(|it| Past { runs: it.runs, failures: it.failures, mean_secs: it.secs / it.runs }))
         .collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use crucible_manifest::{Manifest, Oracles};
+
+    use super::*;
+    use crate::Settings;
+
+    #[test]
+    fn stored_results_stay_under_the_same_keys() {
+        let text = "[measure.job.j]\ncommand = 'run'\nenv = { N = '1' }\n[[measure.task]]\nname = 't'\njob = 'j'";
+        let folder = tempfile::tempdir().unwrap();
+        let manifest = Manifest::parse(text, &folder.path().join("crucible.toml")).unwrap();
+        let Oracles::Graph(graph) = &manifest.oracles else { panic!("no graph") };
+        let substrate = Substrate {
+            identity: Digest::of("machine"),
+            limits: Digest::of("limits"),
+            deadline: Duration::from_secs(60),
+            isolation: String::new(),
+            unguarded: Vec::new(),
+            max_inflight: 1,
+            max_gpus: 0,
+            one_machine: true,
+            detached: false,
+        };
+        let capacity = Settings { caps: Vec::new(), max_inflight: None, transport_retries: 0 }.capacity(&substrate);
+        let keys = Keys::of_tasks(&Plan::new(graph, &manifest.templates, capacity), &substrate, None)[0];
+        assert_eq!(format!("{} {}", keys.identity, keys.limits), "8dec42cf34198867 b507f333d8ac0419");
+    }
+}
