@@ -18,7 +18,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-RUNS = 15
+RUNS = 12
 COMMAND = 'sleep {seconds}; read now _ </proc/uptime; echo "{{\\"metric\\": $now}}" >"$OUT"'
 MANIFEST = """
 [measure.build]
