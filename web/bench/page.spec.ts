@@ -14,6 +14,17 @@ const spread = (ms: number[]) =>
   `median ${middle(ms).toFixed(0)} ms, worst ${Math.max(...ms).toFixed(0)} ms of ${ms.length}`;
 const megabytes = (bytes: number) => `${(bytes / 1e6).toFixed(0)} MB`;
 
+interface Usage {
+  cpuMs: number;
+  peakBytes: number;
+}
+
+function usageOf({ process }: Served): Usage {
+  const read = (file: string) => readFileSync(`/proc/${process.pid ?? 0}/${file}`, "utf8");
+  const [user = 0, system = 0] = read("stat").split(" ").slice(13, 15).map(Number);
+  return { cpuMs: 10 * (user + system), peakBytes: 1024 * Number(/VmHWM:\s*(\d+)/.exec(read("status"))?.[1]) };
+}
+
 function write(site: Site, tasks: number, enough: (story: Story, iter: number) => boolean) {
   const story = new Story(site.state, tree(tasks), "bench").begin(10_000);
   let candidates = 0;
@@ -58,7 +69,7 @@ for (const tasks of [5, 1000]) {
   test(`a million events, ${tasks} tasks a candidate`, async ({ site }) => {
     const { candidates } = write(site, tasks, (story) => story.events >= 1_000_000);
     const log = join(site.state, "session.jsonl");
-    const [times, floors, peaks]: [number[], number[], number[]] = [[], [], []];
+    const [times, floors, usages]: [number[], number[], Usage[]] = [[], [], []];
     for (let round = 0; round < 3; round++) {
       const hashing = performance.now();
       execFileSync("sha256sum", [log]);
@@ -69,14 +80,15 @@ for (const tasks of [5, 1000]) {
       const server = await site.serve();
       await indexed(server, candidates);
       times.push(performance.now() - began);
-      peaks.push(
-        1024 * Number(/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${server.process.pid ?? 0}/status`, "utf8"))?.[1]),
-      );
+      usages.push(usageOf(server));
       await end(server.process, "SIGTERM");
     }
-    const sizes = `log ${megabytes(statSync(log).size)}, index ${megabytes(statSync(join(site.state, "index.sqlite")).size)}`;
-    console.log(`  indexed in: ${spread(times)}; peak memory ${megabytes(Math.max(...peaks))}`);
-    console.log(`  ${candidates} candidates, ${sizes}; sha256sum of the log: ${spread(floors)}`);
+
+    console.log(`  indexed in: ${spread(times)}; processor time: ${spread(usages.map(({ cpuMs }) => cpuMs))}`);
+    console.log(`  peak memory: ${megabytes(Math.max(...usages.map(({ peakBytes }) => peakBytes)))}`);
+    console.log(
+      `  ${candidates} candidates, a log of ${megabytes(statSync(log).size)}; sha256sum of the log: ${spread(floors)}`,
+    );
   });
 }
 

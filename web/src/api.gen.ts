@@ -70,7 +70,7 @@ revision: string, goal: string, backend: string | null, branch: string | null, d
 /**
  * From its `shutdown` event.
  */
-outcome: string | null, reason: string | null, candidates: number, baseline: number | null, best: number | null, best_candidate: string | null, cost_usd: number | null, tokens: number | null, agent_secs: number, spent_secs: number, cached_secs: number, avoided_secs: number, };
+outcome: string | null, reason: string | null, candidates: number, tasks: number, baseline: number | null, best: number | null, best_candidate: string | null, cost_usd: number | null, tokens: number | null, agent_secs: number, spent_secs: number, cached_secs: number, avoided_secs: number, };
 
 export type RunDetail = { run: Run, counts: Array<Count>, 
 /**

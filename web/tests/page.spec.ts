@@ -16,7 +16,7 @@ test("the grid draws only what is in view, and the keyboard reaches the rest", a
   story(site, 120, 120);
   await page.goto((await site.serve()).link);
   await expect(row(page, "#119")).toBeVisible();
-  expect(await page.getByRole("gridcell").count()).toBeLessThan(4000);
+  expect(await page.getByRole("gridcell").count()).toBeLessThan(2000);
 
   await page.getByRole("grid").focus();
   for (const key of ["Control+End", "End", "ArrowUp"]) await page.keyboard.press(key);

@@ -16,7 +16,7 @@ use crate::follower::{self, Shared};
 use crate::http;
 
 /// How long open pages get to fetch the last state.
-const LAST_CALL: Duration = Duration::from_secs(1);
+const LAST_CALL: Duration = Duration::from_secs(3);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -145,6 +145,7 @@ model! {
         outcome: Option<String>,
         reason: Option<String>,
         candidates: u32,
+        tasks: u32,
         baseline: Option<f64>,
         best: Option<f64>,
         best_candidate: Option<String>,

@@ -71,7 +71,7 @@ async function listen(): Promise<number> {
       revision.value = `${connections}-${beat.revision}`;
       if (beat.closing) {
         do await sleep(30);
-        while (unsettled.count > 0 && Date.now() - lastHeard < 2000);
+        while (unsettled.count > 0 && Date.now() - lastHeard < 3000);
         link.value = "stopped";
         return 1000;
       }

@@ -40,6 +40,7 @@ interface Props {
 const SHAPES = {
   disc: (r: number) => `m${-r} 0a${r} ${r} 0 1 0 ${2 * r} 0a${r} ${r} 0 1 0 ${-2 * r} 0`,
   ring: (r: number): string => SHAPES.disc(r * 0.75),
+  square: (r: number) => `m${-r} ${-r}h${2 * r}v${2 * r}h${-2 * r}z`,
   cross: (r: number) => `m${-r * 0.7} ${-r * 0.7}l${r * 1.4} ${r * 1.4}m0 ${-r * 1.4}l${-r * 1.4} ${r * 1.4}`,
   triangle: (r: number) => `m0 ${-r}l${r} ${r * 1.8}h${-2 * r}z`,
   diamond: (r: number) => `m0 ${-r * 1.3}l${r * 1.3} ${r * 1.3}l${-r * 1.3} ${r * 1.3}l${-r * 1.3} ${-r * 1.3}z`,
@@ -94,8 +95,11 @@ function drawing({ run, points, series, threshold, format = number }: Omit<Props
     const spots = points.flatMap((point, index) => (point.series === one ? `M${x(index)} ${y(point.value)}` : []));
     // The more points a series has, the fainter it is, so that the rare ones stand out.
     const [radius, opacity] = spots.length > 600 ? [1.5, 0.4] : spots.length > 100 ? [2.8, 0.75] : [4, 1];
-    const d = [...new Set(spots)].map((spot) => spot + SHAPES[one.shape](radius)).join("");
-    return <path key={one.label} class={`marks ${one.shape}`} data-tone={one.tone} opacity={opacity} d={d} />;
+    // At that size a square looks like a circle, and is far quicker to paint.
+    const shape = radius < 2 && one.shape !== "cross" ? "square" : one.shape;
+    const outline = SHAPES[shape](radius);
+    const d = [...new Set(spots)].map((spot) => spot + outline).join("");
+    return <path key={one.label} class={`marks ${shape}`} data-tone={one.tone} opacity={opacity} d={d} />;
   };
   return (
     <g>

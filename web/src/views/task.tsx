@@ -67,10 +67,10 @@ function Task({ run, detail }: { run: Run; detail: TaskDetail }) {
           {slowest !== undefined && `slowest ${duration(slowest)}`}
         </Stat>
         <Stat label="Time spent" value={duration(seen.secs.reduce((a, b) => a + b, 0))}>
-          not paid for {number(seen.blocked)} blocked, {number(seen.cached)} cached
+          {number(seen.blocked)} blocked, {number(seen.cached)} cached
         </Stat>
-        <Stat label="Retried" value={number(seen.retried)}>
-          after a transport failure; {number(seen.flaky)} flaky
+        <Stat label="Needed a retry" value={number(seen.retried)}>
+          {number(seen.flaky)} flaky
         </Stat>
       </dl>
       {seen.durations.length > 0 && (

@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use crucible_types::{Digest, Id};
+use crucible_types::Id;
 use rusqlite::{Connection, OpenFlags};
 
 use super::sql::{Fault, Sql};
@@ -14,9 +14,9 @@ const SCHEMA: &str = include_str!("schema.sql");
 /// A larger index is not read from end to end when it is opened; its damage shows when a query meets it.
 const VERIFIED_BYTES: u64 = 16 << 20;
 
-/// Follows the schema's text, so that no change to it can go unnoticed.
+/// Follows the schema's text, so that no change to it can go unnoticed, and the release, which may fold differently.
 fn schema_version() -> i32 {
-    Id::from(Digest::of(SCHEMA)).0 as i32
+    Id::derived(&(SCHEMA, env!("CARGO_PKG_VERSION"))).0 as i32
 }
 
 /// The right to write an index. Controllers take turns, each going on from where the last one stopped.

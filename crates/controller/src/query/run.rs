@@ -6,14 +6,16 @@ use super::View;
 use crate::index::Sql;
 use crate::model::{Count, Run, RunDetail, Runs, Score, Standing};
 
+const RUNS: &str = "SELECT *, (SELECT count(*) FROM tasks WHERE run = runs.name) AS tasks FROM runs";
+
 impl View<'_> {
     pub(crate) fn runs(&self) -> Result<Runs> {
-        let runs = self.db.all("SELECT * FROM runs ORDER BY last_at DESC", [], |row| self.read_run(row))?;
+        let runs = self.db.all(&format!("{RUNS} ORDER BY last_at DESC"), [], |row| self.read_run(row))?;
         Ok(Runs { state_dir: self.state.root().display().to_string(), behind: self.progress.is_behind(), runs })
     }
 
     pub(crate) fn run(&self, name: &str) -> Result<Option<RunDetail>> {
-        let Some(run) = self.db.first("SELECT * FROM runs WHERE name = ?", [name], |row| self.read_run(row))? else {
+        let Some(run) = self.db.first(&format!("{RUNS} WHERE name = ?"), [name], |row| self.read_run(row))? else {
             return Ok(None);
         };
         let counts = self.db.all(
@@ -50,6 +52,7 @@ impl View<'_> {
             outcome,
             reason: row.get("reason")?,
             candidates: row.get("candidates")?,
+            tasks: row.get("tasks")?,
             baseline: row.get("baseline")?,
             best: row.get("best")?,
             best_candidate: row.get("best_candidate")?,

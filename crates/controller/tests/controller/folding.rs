@@ -75,7 +75,8 @@ fn what_the_cache_served_is_in_the_grid_and_leads_to_the_attempt_that_ran() {
     let server = folder.serve();
     server.expect(GRID, only_row("interrupted", json!([{"state": "pass", "cached": true}, null])));
 
-    folder.say(&[again.verdict(100.0, &served)]);
+    folder.say(&[with(again.verdict(100.0, &served), json!({"time": {"spent": 0, "cached": 4, "avoided": 0}}))]);
+    server.expect("/runs/measurements", json!({"run": {"spent_secs": 0, "cached_secs": 4}}));
     let id = first.attempt_id("bench", 1);
     server.expect(GRID, only_row("valid", json!([{"cached": true}, {"cached": true, "metric": 100, "id": id}])));
     server.expect(&format!("/digests/{}/attempts/{id}", again.digest), json!({"text": "{\"metric\": 100}"}));
@@ -95,9 +96,14 @@ fn reruns_and_the_bases_attempts_leave_the_grid_alone() {
         base.ended("bench", 1, "fail", 8.0),
         with(rerun.opened(DEAD), json!({"purpose": "rerun", "tasks": []})),
         rerun.ended("bench", 1, "pass", 9.0),
-        rerun.verdict(9.0, &[rerun.report("bench", 9.0, false)]),
+        with(
+            rerun.verdict(9.0, &[rerun.report("bench", 9.0, false)]),
+            json!({"time": {"spent": 2, "cached": 5, "avoided": 0}}),
+        ),
     ]);
-    folder.serve().expect(
+    let server = folder.serve();
+    server.expect("/runs/r", json!({"run": {"spent_secs": 10, "cached_secs": 0}}));
+    server.expect(
         "/runs/r/candidates/1",
         json!({
             "candidate": {"digest": own.digest, "score": null},

@@ -34,7 +34,14 @@ export function Changes({ digest, parent }: { digest: string; parent: string }) 
               <div key={index} class={kind}>
                 <i data-line={before} />
                 <i data-line={after} />
-                {text}
+                {(before ?? after) ? (
+                  <>
+                    <b>{text.charAt(0)}</b>
+                    {text.slice(1)}
+                  </>
+                ) : (
+                  text
+                )}
               </div>
             ))}
           </div>

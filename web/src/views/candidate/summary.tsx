@@ -54,7 +54,7 @@ export function Heading({ run, detail }: Props) {
         <Neighbour run={run.name} name={detail.newer} shortcut="]" />
       </nav>
       {candidate.note && (
-        <p class="remark" data-tone={toneOf(candidate.standing)}>
+        <p class={candidate.score === null ? "remark" : "lede"} data-tone={toneOf(candidate.standing)}>
           {candidate.note}
         </p>
       )}

@@ -21,16 +21,16 @@ export function geometryFor(room: number, columns: number, compact: boolean): Ge
   const cell = compact ? 28 : Math.floor(Math.min(Math.max(beside >= 128 ? beside : left / columns, 124), 168));
   const spare = left - cell * columns;
   const note = spare >= LEAST_NOTE || columns === 0 ? spare : 0;
-  const small = compact && columns > 0;
+
   const width = Math.max(lead + cell * columns + note, room);
-  return { lead, cell, note, width, narrow, head: small ? 112 : 36, row: small && !narrow ? 32 : 46 };
+  return { lead, cell, note, width, narrow, head: compact ? 112 : 36, row: compact && !narrow ? 32 : 46 };
 }
 
 /** The stretch that covers what is in view, in whole blocks, so that a small scroll asks for nothing new. */
 export function stretch(offset: number, room: number, size: number): { first: number; count: number } {
-  const block = 8;
+  const block = 4;
   const first = Math.max(Math.floor(offset / size / block - 0.5), 0) * block;
-  return { first, count: (Math.ceil(room / size / block) + 2) * block };
+  return { first, count: Math.ceil(room / size) + 2 * block };
 }
 
 /** The scroll offset nearest to `offset` that shows item `index`. */

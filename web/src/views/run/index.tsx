@@ -1,6 +1,5 @@
 // A run: its figures, its scores, what it is doing, and the grid.
 
-import { useState } from "preact/hooks";
 import type { Count, Run, RunDetail, Standing } from "../../api.gen";
 import { useApi } from "../../data/feed";
 import { address, go, to } from "../../data/route";
@@ -40,9 +39,8 @@ function Candidates({ run, counts }: { run: Run; counts: Count[] }) {
   const query = useStore(address).searchParams;
   const chosen = { show: query.get("show"), find: query.get("find") ?? "", cells: query.get("cells") };
   const link = (changes: Partial<typeof chosen>) => to.run(run.name, { ...chosen, ...changes });
-  const [columns, setColumns] = useState(0);
-  const many = columns > MANY_TASKS;
-  const compact = chosen.cells ? chosen.cells === "compact" : many;
+  const many = run.tasks > MANY_TASKS;
+  const compact = run.tasks > 0 && (chosen.cells ? chosen.cells === "compact" : many);
   const standing = FILTERS.find((filter) => filter === chosen.show) ?? null;
 
   const filters = FILTERS.flatMap((filter) => counts.filter((count) => count.standing === filter));
@@ -68,7 +66,7 @@ function Candidates({ run, counts }: { run: Run; counts: Count[] }) {
           onInput={(event) => go(link({ find: event.currentTarget.value }))}
         />
       )}
-      {columns > 0 && (
+      {run.tasks > 0 && (
         <nav class="choice" aria-label="Size of cells">
           <a href={link({ cells: "detailed" })} aria-current={!compact}>
             detailed
@@ -82,14 +80,7 @@ function Candidates({ run, counts }: { run: Run; counts: Count[] }) {
   );
   return (
     <Panel title="Candidates" aside={controls}>
-      <TaskGrid
-        key={standing}
-        run={run}
-        standing={standing}
-        find={chosen.find}
-        compact={compact}
-        onColumns={setColumns}
-      />
+      <TaskGrid key={standing} run={run} standing={standing} find={chosen.find} compact={compact} />
     </Panel>
   );
 }

@@ -102,7 +102,10 @@ export function Figures({ run, counts }: { run: Run; counts: Count[] }) {
           >
             {tally("keep", "discard", "inconclusive")}
           </Stat>
-          <Stat label="Agent spend" value={run.cost_usd === null ? duration(run.agent_secs) : money(run.cost_usd)}>
+          <Stat
+            label={run.cost_usd === null ? "Agent time" : "Agent spend"}
+            value={run.cost_usd === null ? duration(run.agent_secs) : money(run.cost_usd)}
+          >
             {run.cost_usd === null ? `over ${count(turns, "turn")}, no cost reported` : duration(run.agent_secs)}
             {run.tokens !== null && `, ${roughly(run.tokens)} tokens`}
           </Stat>

@@ -4,7 +4,7 @@ use crucible_record::{
     BuildResult, BuildStarted, CacheServed, Compared, Purpose, ReadingStarted, TaskResult, TaskStarted, TaskWaiting,
     VerdictReached,
 };
-use crucible_types::{Digest, Id, TaskReport};
+use crucible_types::{Digest, Id, TaskReport, TaskTime};
 use rusqlite::{Result, params};
 
 use super::{At, Fold};
@@ -232,10 +232,12 @@ impl Fold<'_> {
         let verdict = event.verdict;
         let reading = self.reading(at, event.reading, event.iter, verdict.digest)?;
         self.jobs.abandon(reading.id)?;
+        // A rerun takes the other tasks from the cache, which saves nothing: they were never going to run again.
+        let time = if reading.rerun { TaskTime::default() } else { verdict.time };
         self.db.run(
             "UPDATE runs SET cached_secs = cached_secs + ?, avoided_secs = avoided_secs + ?, revision = revision + ?
              WHERE name = ?",
-            params![verdict.time.cached.max(0.0), verdict.time.avoided.max(0.0), !at.in_a_run(), at.run],
+            params![time.cached.max(0.0), time.avoided.max(0.0), !at.in_a_run(), at.run],
         )?;
         let standing = match (verdict.valid, verdict.inconclusive) {
             (true, _) => Standing::Valid,
