@@ -72,7 +72,9 @@ class Bench:
         branches = [("a", (), 1), ("b", (), 1), ("c", (), 1), ("d", (), 1), ("e", ["d"], 2), ("z", "abce", 0)]
         project = self.project([Task(n, after, f"sleep {s}; echo {{}} > $OUT") for n, after, s in branches])
         first = project.measure()
-        row("parallel branches, two slots", medians(3, project.measure_edit)[0], 3, "best", f"at first {first / 3:.2f}x")
+        row(
+            "parallel branches, two slots", medians(3, project.measure_edit)[0], 3, "best", f"at first {first / 3:.2f}x"
+        )
 
     def tasks(self) -> None:
         for shape in (chain, fan):

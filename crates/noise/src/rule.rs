@@ -116,7 +116,13 @@ impl Rule {
         // Successive differences overlap, so each is worth two thirds of a degree of freedom. Trimming costs a tenth.
         let interval = reach(repeats.len() as f64 * 2.0 / 3.0).and_then(|reach| {
             let error = 1.1 * reach * spread(repeats) / (fresh.gains.len() as f64).sqrt();
-            let (a, b) = (self.change(possible(gain - error), level)?, self.change(possible(gain + error), level)?);
+            // The test that decided has already ruled out the other side of zero, and needs no bell curve to.
+            let (least, most) = match outcome {
+                Outcome::Better => ((gain - error).max(gain.min(0.0)), gain + error),
+                Outcome::Worse => (gain - error, (gain + error).min(gain.max(0.0))),
+                Outcome::Indistinguishable => (gain - error, gain + error),
+            };
+            let (a, b) = (self.change(possible(least), level)?, self.change(possible(most), level)?);
             Some((a.min(b), a.max(b)))
         });
         Comparison { interval, ..self.conclude(outcome, median(fresh.new.iter().copied()), gain, level) }
