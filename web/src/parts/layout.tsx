@@ -4,7 +4,7 @@ import type { ComponentChildren } from "preact";
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { Answer } from "../data/feed";
 import { download } from "../data/request";
-import { Icon } from "./status";
+import { Icon, type Tone } from "./status";
 
 interface Holds {
   children?: ComponentChildren;
@@ -29,6 +29,15 @@ export function Stat({ label, value, children }: Holds & { label: string; value:
       <dd class="value">{value}</dd>
       <dd class="hint">{children}</dd>
     </div>
+  );
+}
+
+/** A note of several lines is a compiler's or a tool's, whose columns must line up. */
+export function Remark({ tone, text }: { tone: Tone; text: string }) {
+  return (
+    <p class={text.includes("\n") ? "remark printed" : "remark"} data-tone={tone}>
+      {text}
+    </p>
   );
 }
 

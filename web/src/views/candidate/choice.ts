@@ -10,7 +10,7 @@ export interface Choice {
 }
 
 /** What the address names, or else what most wants looking at. */
-export function choose({ tasks, jobs }: CandidateDetail, query: URLSearchParams): Choice {
+export function choose({ tasks, jobs }: CandidateDetail, query: URLSearchParams, scoreTask: string | null): Choice {
   const measuring = jobs.filter((job) => job.kind !== "turn");
   const ofJob = (job?: Job) => job && { job, task: tasks.find(({ task }) => job.kind === "task" && task === job.task) };
   const ofTask = (task?: GraphTask) =>
@@ -23,6 +23,7 @@ export function choose({ tasks, jobs }: CandidateDetail, query: URLSearchParams)
     ofTask(tasks.find(({ task }) => task === query.get("task"))) ??
     ofJob(measuring.find(({ state }) => isOpen(state))) ??
     ofTask(failed.find(({ required }) => required) ?? failed[0]) ??
+    ofTask(tasks.find(({ task, cell }) => task === scoreTask && cell?.state === "pass")) ??
     ofJob(measuring.findLast(({ role }) => role === "own")) ??
     ofTask(tasks.at(-1)) ??
     ofJob(measuring.at(-1)) ??

@@ -21,7 +21,7 @@ export function CandidateView({ run, name, stateDir }: { run: Run; name: string;
   if (!detail) return <Absent answer={answer} />;
 
   const { digest } = detail.candidate;
-  const { task, job } = choose(detail, query);
+  const { task, job } = choose(detail, query, run.score_task);
   const turn = detail.jobs.findLast(({ kind }) => kind === "turn");
   const jobs = detail.jobs.filter(({ kind }) => kind !== "turn");
   const toJob = ({ id, attempt, task }: Job) => to.candidate(run.name, name, id ? { job: id, attempt } : { task });

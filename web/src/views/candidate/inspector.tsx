@@ -4,7 +4,7 @@ import type { CandidateDetail, Cell, GraphTask, Job, Output, Run } from "../../a
 import { useApi } from "../../data/feed";
 import { path, to } from "../../data/route";
 import { bytes, duration, indentJson, shellWord, shortDigest } from "../../format";
-import { Copy, Download, Panel } from "../../parts/layout";
+import { Copy, Download, Panel, Remark } from "../../parts/layout";
 import { Badge, isOpen, jobName, Mark, toneOf, wordFor } from "../../parts/status";
 import { Elapsed } from "../../parts/time";
 import type { Choice } from "./choice";
@@ -69,16 +69,8 @@ export function Inspector({ run, detail, task, job, stateDir, linkTo }: Props) {
           ))}
         </nav>
       )}
-      {result?.note && (
-        <p class="remark" data-tone={toneOf(result.state)}>
-          {result.note}
-        </p>
-      )}
-      {result?.state === "lost" && (
-        <p class="remark" data-tone="warn">
-          Its engine ended before a result was recorded.
-        </p>
-      )}
+      {result?.note && <Remark tone={toneOf(result.state)} text={result.note} />}
+      {result?.state === "lost" && <Remark tone="warn" text="Its engine ended before a result was recorded." />}
       <Facts result={result} task={task} tasks={detail.tasks} />
       {result?.id && digest && job?.kind !== "build" && !isOpen(result.state) && result.state !== "lost" && (
         <Out digest={digest} id={result.id} attempt={result.attempt} name={name} />

@@ -4,7 +4,7 @@ import { useEffect } from "preact/hooks";
 import type { CandidateDetail, Job, Run } from "../../api.gen";
 import { go, to } from "../../data/route";
 import { candidateName, change, count, duration, money, number, runName, shortDigest } from "../../format";
-import { Copy, Panel, Stat } from "../../parts/layout";
+import { Copy, Panel, Remark, Stat } from "../../parts/layout";
 import { Badge, Icon, isOpen, toneOf } from "../../parts/status";
 import { Ago, Elapsed } from "../../parts/time";
 import { Change } from "../run/summary";
@@ -53,11 +53,14 @@ export function Heading({ run, detail }: Props) {
         <Neighbour run={run.name} name={detail.older} shortcut="[" />
         <Neighbour run={run.name} name={detail.newer} shortcut="]" />
       </nav>
-      {candidate.note && (
-        <p class={candidate.score === null ? "remark" : "lede"} data-tone={toneOf(candidate.standing)}>
-          {candidate.note}
-        </p>
-      )}
+      {candidate.note &&
+        (candidate.score === null ? (
+          <Remark tone={toneOf(candidate.standing)} text={candidate.note} />
+        ) : (
+          <p class="lede" title={candidate.note}>
+            {candidate.note}
+          </p>
+        ))}
     </header>
   );
 }
@@ -106,7 +109,7 @@ export function Figures({ run, detail: { candidate, interval, pairs, jobs } }: P
         </Stat>
       )}
       <Stat label="Task time" value={duration(spent.reduce((sum, job) => sum + job.secs, 0))}>
-        {count(spent.length, "attempt")}
+        {spent.length > 0 ? count(spent.length, "attempt") : "all from the cache"}
       </Stat>
     </dl>
   );
@@ -125,11 +128,7 @@ export function Turn({ turn, detail }: { turn: Job; detail: CandidateDetail }) {
   return (
     <Panel title="Agent's turn" class="padded" aside={aside}>
       {detail.summary && <p class="prose">{detail.summary}</p>}
-      {turn.note && turn.note !== detail.candidate.note && (
-        <p class="remark" data-tone="warn">
-          {turn.note}
-        </p>
-      )}
+      {turn.note && turn.note !== detail.candidate.note && <Remark tone="warn" text={turn.note} />}
       {turn.id && <Log key={turn.id} id={turn.id} growing={isOpen(turn.state)} />}
     </Panel>
   );
