@@ -10,7 +10,7 @@ import { useStore } from "./data/store";
 import { watchForToken } from "./data/token";
 import { Absent, Empty } from "./parts/layout";
 import { CandidateView } from "./views/candidate";
-import { Locked, Notices, TopBar } from "./views/frame";
+import { Footnote, Locked, Notices, TopBar } from "./views/frame";
 import { RunView } from "./views/run";
 import { RunsView } from "./views/runs";
 import { TaskView } from "./views/task";
@@ -39,6 +39,7 @@ function App() {
         ) : (
           <Absent answer={answer} />
         )}
+        <Footnote />
       </main>
     </>
   );

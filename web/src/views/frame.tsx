@@ -65,7 +65,7 @@ function Theme() {
 
 export function Notices() {
   const state = useStore(link);
-  const { indexed = 0, size = 0, behind = false, damaged = 0, newer = 0, problem = null } = useStore(pulse) ?? {};
+  const { indexed = 0, size = 0, behind = false, newer = 0, problem = null } = useStore(pulse) ?? {};
   const notices: [unknown, Tone, string][] = [
     [
       state === "lost",
@@ -84,7 +84,6 @@ export function Notices() {
       "warn",
       `A newer Crucible wrote ${count(newer, "line")} of the log, left out here. Upgrade to see everything.`,
     ],
-    [damaged, "idle", `Left out: ${count(damaged, "damaged line")} of the log.`],
   ];
   return (
     <div class="notices" aria-live="polite">
@@ -97,6 +96,12 @@ export function Notices() {
       )}
     </div>
   );
+}
+
+/** A torn line stays in the log for good and cannot be mended, so it gets a footnote and not a notice. */
+export function Footnote() {
+  const damaged = useStore(pulse)?.damaged;
+  return damaged ? <footer class="quiet">Left out: {count(damaged, "damaged line")} of the log.</footer> : null;
 }
 
 export function Locked() {
