@@ -93,7 +93,7 @@ class Project:
     def edit(self) -> None:
         """Makes a new candidate, by adding a line to one file."""
         self.edits += 1
-        with (self.source(self.edits * 7919 % self.files) if self.files else self.root / "value").open("a") as file:
+        with (self.source(self.edits * 7919 % self.files) if self.files else self.root / "notes").open("a") as file:
             file.write(f"// {self.edits}\n")
 
     def crucible(self, *args: str, exits: Sequence[int] = (0,)) -> Cost:

@@ -66,6 +66,8 @@ pub struct TurnReport {
 pub enum TurnEnd {
     Done,
     Failed(String),
+    /// The machine failed, not the agent.
+    Mishap(String),
     /// By the stop. Running out of `[agent].timeout` is a failure.
     Interrupted,
 }
@@ -159,7 +161,7 @@ impl Agent {
             _ if stop.is_raised() => TurnEnd::Interrupted,
             (Ok(End::Exit(_)), Some(failure)) => TurnEnd::Failed(format!("the agent failed{}", because(&failure))),
             (Ok(end), _) => TurnEnd::Failed(format!("the agent {end}{}", because(&complaint))),
-            (Err(mishap), _) => TurnEnd::Failed(mishap.to_string()),
+            (Err(mishap), _) => TurnEnd::Mishap(mishap.to_string()),
         };
         TurnReport {
             end,

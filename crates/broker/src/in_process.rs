@@ -3,13 +3,16 @@
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+use std::{fs, io};
 
 use crucible_manifest::{JobTemplate, Templates};
 use crucible_telemetry::Telemetry;
-use crucible_types::{Digest, End, Id, Measurement, StateDir, excerpt};
+use crucible_types::{Digest, End, Id, Measurement, StateDir, Stop, log_tail};
+use tempfile::NamedTempFile;
 
 use crate::receipts::Receipts;
-use crate::{Broker, Build, BuildOrder, Call, Executor, Fault, Job, Substrate, Watch};
+use crate::{Broker, Build, BuildOrder, Call, Executor, Fault, Job, Substrate, Watch, run_bounded};
 
 #[derive(Clone)]
 pub struct Setup {
@@ -27,6 +30,7 @@ pub struct Setup {
 pub struct Fingerprint {
     pub command: String,
     pub dir: PathBuf,
+    pub stop: Stop,
 }
 
 pub struct InProcess {
@@ -113,7 +117,7 @@ impl Broker for InProcess {
         let mut substrate = self.setup.executor.substrate()?;
         substrate.detached |= self.setup.served;
         if let Some(fingerprint) = &self.setup.fingerprint {
-            let printed = fingerprint.take()?;
+            let printed = fingerprint.take(substrate.deadline)?;
             self.setup.executor.fingerprinted(printed);
             substrate.identity = Digest::of_json(&(substrate.identity, printed));
         }
@@ -135,15 +139,20 @@ impl Broker for InProcess {
 }
 
 impl Fingerprint {
-    fn take(&self) -> Result<Digest, Fault> {
-        let failed = |why: String| Fault::Rejected(format!("the profile's fingerprint_cmd `{}` {why}", self.command));
-        let mut shell = Command::new("sh");
-        shell.arg("-c").arg(&self.command).current_dir(&self.dir).stdin(Stdio::null());
-        let output = shell.output().map_err(|error| failed(format!("could not start: {error}")))?;
-        if !output.status.success() {
-            let said = excerpt(String::from_utf8_lossy(&output.stderr).trim(), 1000);
-            return Err(failed(format!("failed ({}): {said}", output.status)));
+    fn take(&self, limit: Duration) -> Result<Digest, Fault> {
+        let failed = |why: String| format!("the profile's fingerprint_cmd `{}` {why}", self.command);
+        let run = || -> io::Result<_> {
+            let (stdout, stderr) = (NamedTempFile::new()?, NamedTempFile::new()?);
+            let mut shell = Command::new("sh");
+            shell.arg("-c").arg(&self.command).current_dir(&self.dir);
+            shell.stdin(Stdio::null()).stdout(stdout.reopen()?).stderr(stderr.reopen()?);
+            Ok((run_bounded(&mut shell, limit, &self.stop)?, fs::read(stdout)?, log_tail(stderr.path(), 5)))
+        };
+        match run().map_err(|error| Fault::Transport(failed(format!("could not run: {error}"))))? {
+            (Some(status), printed, _) if status.success() => Ok(Digest::of(printed)),
+            _ if self.stop.is_raised() => Err(Fault::Cancelled),
+            (Some(status), _, said) => Err(Fault::Rejected(failed(format!("failed ({status}): {said}")))),
+            (None, ..) => Err(Fault::Rejected(failed("ran past the deadline".into()))),
         }
-        Ok(Digest::of(output.stdout))
     }
 }

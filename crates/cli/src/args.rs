@@ -84,6 +84,9 @@ pub(crate) enum Command {
     /// Print what a candidate changed
     #[command(after_help = "Example:\n  crucible diff --iter 3")]
     Diff(Diff),
+    /// Write a candidate's files into a new folder
+    #[command(after_help = "Example:\n  crucible export --iter 3 ../third")]
+    Export(Export),
     /// Open a shell in exactly what a task would see
     #[command(after_help = "Example:\n  crucible shell --task calc-diff")]
     Shell(Shell),
@@ -214,14 +217,28 @@ pub(crate) struct Logs {
 }
 
 #[derive(clap::Args)]
-pub(crate) struct Diff {
-    /// The candidate, against the incumbent that it was made from [default: the last run's best, against its baseline]
+pub(crate) struct Which {
+    /// The candidate [default: the last run's best]
     #[arg(long)]
     pub(crate) digest: Option<String>,
     /// The candidate of this iteration of the last run
     #[arg(long, value_name = "N", conflicts_with = "digest")]
     pub(crate) iter: Option<u32>,
-    /// Compare against this revision [default outside a run: HEAD]
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Export {
+    #[command(flatten)]
+    pub(crate) which: Which,
+    /// The folder to make
+    pub(crate) folder: PathBuf,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Diff {
+    #[command(flatten)]
+    pub(crate) which: Which,
+    /// Compare against this revision [default: what the candidate was made from, or the baseline for a run's best]
     #[arg(long, value_name = "REV")]
     pub(crate) base: Option<String>,
 }

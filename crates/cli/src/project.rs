@@ -16,6 +16,8 @@ use crucible_types::{StateDir, Stop, Token};
 use crate::args::Options;
 use crate::show;
 
+const STATE_FOLDER: &str = ".crucible";
+
 /// The process's surroundings.
 pub(crate) struct Context {
     pub(crate) options: Options,
@@ -71,7 +73,7 @@ impl Context {
             None => {
                 let manifest = std::path::absolute(self.manifest_path()?)?;
                 manifest.symlink_metadata().with_context(|| format!("cannot read {}", manifest.display()))?;
-                manifest.with_file_name(".crucible")
+                manifest.with_file_name(STATE_FOLDER)
             }
         };
         Ok(StateDir::at(path.canonicalize().unwrap_or(path)))
@@ -129,7 +131,7 @@ impl<'a> Project<'a> {
         match (self.stored.get(), &self.context.options.state_dir) {
             (Some((state, _)), _) => Ok(state.clone()),
             (None, Some(_)) => self.context.state(),
-            (None, None) => Ok(StateDir::at(self.manifest.dir.join(".crucible"))),
+            (None, None) => Ok(StateDir::at(self.manifest.dir.join(STATE_FOLDER))),
         }
     }
 
@@ -149,7 +151,8 @@ impl<'a> Project<'a> {
 
     /// What is no part of a candidate, besides what the manifest excludes.
     pub(crate) fn also_excluded(&self) -> Result<Vec<PathBuf>> {
-        Ok([self.stored()?.0.root().to_owned()].into_iter().chain(self.profile.path.clone()).collect())
+        let states = [self.stored()?.0.root().to_owned(), self.manifest.dir.join(STATE_FOLDER)];
+        Ok(states.into_iter().chain(self.profile.path.clone()).collect())
     }
 
     /// This machine, for jobs, agents and controls.

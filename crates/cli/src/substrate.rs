@@ -40,7 +40,11 @@ impl Project<'_> {
             templates: self.manifest.templates.clone(),
             state: self.stored()?.0,
             executor,
-            fingerprint: self.profile.fingerprint_cmd.clone().map(|command| Fingerprint { command, dir: dir.into() }),
+            fingerprint: self.profile.fingerprint_cmd.clone().map(|command| Fingerprint {
+                command,
+                dir: dir.into(),
+                stop: self.context.stop.clone(),
+            }),
             served: false,
             telemetry: self.context.telemetry.clone(),
         })

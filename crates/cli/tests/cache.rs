@@ -45,6 +45,10 @@ fn a_new_limit_keeps_passes_and_reruns_failures() {
     let reply = project.measure();
     assert_eq!((reply.outline().as_str(), project.ran()), ("0: pass pass", vec!["b".to_owned()]));
     assert_eq!(reply.task("b")["flaky"], false);
+
+    project.tasks[0].keys = "threshold = 0\ndirection = \"lower\"\n".into();
+    project.save();
+    assert_eq!((project.measure().outline().as_str(), project.ran().len()), ("1: fail blocked", 0));
 }
 
 #[test]
@@ -97,6 +101,12 @@ fn a_killed_fresh_reading_goes_on_where_it_was() {
     drop(engine);
     project.run(&["status"]).expect(0, &["cut short"]);
     project.ran();
+    project.flag("hang");
+    fs::remove_file(project.side.join("up")).unwrap();
+    let engine = project.start(&["measure", "--fresh"]);
+    project.wait_for_flag("up");
+    engine.ctrl_c();
+    assert_eq!((engine.finish().exit, project.ran()), (3, vec!["b".to_owned()]));
     assert_eq!((project.json(&["measure", "--fresh"]).exit, project.ran()), (0, vec!["b".to_owned()]));
     assert_eq!((project.json(&["measure", "--fresh"]).exit, project.ran().len()), (0, 2));
 }

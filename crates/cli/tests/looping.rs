@@ -80,6 +80,61 @@ fn a_resumed_run_keeps_its_best_and_its_judge() {
 }
 
 #[test]
+fn scores_from_another_substrate_are_not_compared() {
+    let [legal, score] = graph();
+    let scaled = score.does("metric $(($(cat value) * $(cat \"$SIDE/speed\")))");
+    let project = Project::with([task("apart"), legal, scaled], |it| {
+        it.top = proposing("10 20 30 25 31");
+        it.profile = format!("fingerprint_cmd = \"cat {}/speed\"", it.side.display());
+    });
+    for (speed, iterations) in [("1", "3"), ("2", "4"), ("2", "5")] {
+        fs::write(project.side.join("speed"), speed).unwrap();
+        project.run(&["run", "--resume", "--iterations", iterations]).expect(0, &[]);
+    }
+    assert_eq!(project.decisions()[3..], ["keep 30", "discard 50", "keep 62"]);
+}
+
+#[test]
+fn limits_and_strikes_outlast_a_resume() {
+    let timed = project(agent("sleep 0.1"));
+    timed.run(&["run", "--max-time", "500ms"]).expect(0, &[]);
+    let done = timed.decisions().len().max(1);
+    timed.run(&["run", "--resume"]).expect(0, &[]);
+    assert_eq!(timed.decisions().len(), done + 10);
+
+    let failing = project(agent("exit 1"));
+    failing.run(&["run", "--iterations", "2"]).expect(0, &[]);
+    failing.run(&["run", "--resume", "--iterations", "5"]).expect(3, &["3 failed turns"]);
+    failing.run(&["run", "--resume"]).expect(0, &[]);
+    assert_eq!(failing.decisions().len(), 6);
+}
+
+#[test]
+fn a_measure_cmd_may_hold_candidates_to_the_best_score() {
+    let project = Project::with([], |it| {
+        it.top = format!("[judge]\nmeasure_cmd = \"./judge\"\ndirection = \"higher\"\n{}", proposing("5 4 9"));
+        let line = r#"{\"valid\": true, \"score\": $(cat value)}"#;
+        it.write("judge", &format!("#!/bin/sh\n[ $(cat value) -gt ${{CRUCIBLE_BEST_SCORE:-0}} ] && echo \"{line}\""));
+    });
+    project.git(&["branch", "crucible"]);
+    project.run(&["run", "--iterations", "3"]).expect(0, &["git merge crucible-2"]);
+    assert_eq!(project.decisions(), ["baseline 1", "keep 5", "discard -", "keep 9"]);
+}
+
+#[test]
+fn a_grade_script_stays_as_it_was_and_still_finds_its_neighbours() {
+    let project = Project::with(graph(), |it| {
+        (it.top, it.measure) = (proposing("2"), "grade_cmd = \"./grade\"".into());
+        it.write("grade", "#!/bin/sh\n. \"$(dirname \"$0\")/library\"");
+        it.write("library", "sed 's/,\"tasks\".*/}/'");
+    });
+    project.run(&["run", "--iterations", "0"]).expect(0, &[]);
+    project.write("grade", "#!/bin/sh\nexit 1");
+    project.run(&["run", "--resume", "--iterations", "1"]).expect(0, &[]);
+    assert_eq!(project.decisions(), ["baseline 1", "keep 2"]);
+}
+
+#[test]
 fn a_second_run_is_refused_while_the_first_lives_and_appended_after_it() {
     let mut project = project(agent("sleep 120"));
     let first = project.start(&["run"]);
@@ -189,7 +244,10 @@ fn a_run_needs_no_commit_and_no_repository() {
         if keep_git {
             project.git(&["init", "-q"]);
         }
-        project.run(&["run", "--iterations", "1"]).expect(0, &[if keep_git { "crucible/" } else { "patch -p1" }]);
+        project.run(&["run", "--iterations", "1"]).expect(0, &["crucible export best"]);
+        project.run(&["export", "best"]).expect(0, &[]);
+        assert_eq!(fs::read_to_string(project.root.join("best/value")).unwrap(), "4\n");
+        project.run(&["export", "best"]).expect(2, &["exists"]);
         project.run(&["diff"]).expect(0, &["-1\n+4\n"]);
     }
 }

@@ -198,6 +198,13 @@ fn tasks_are_graded_against_a_base() {
     project.write("value", "9");
     let against_first = project.json(&["measure", "--base", "HEAD^"]);
     assert_eq!((against_first.exit, project.measure().exit), (1, 0));
+    project.json(&["measure", "--base", "HEAD^"]);
+    project.run(&["audit"]).expect(0, &[]);
+    assert_eq!(
+        project.json(&["regrade", "--digest", against_first.text("digest")]).exit,
+        1,
+        "against its last real base"
+    );
     project.run(&["measure", "--base", "nowhere"]).expect(2, &["nowhere"]);
 }
 

@@ -19,6 +19,8 @@ pub struct Candidates {
     script: Vec<PathBuf>,
     /// That script and `[judge].frozen`.
     frozen: Vec<PathBuf>,
+    /// Where a reference would be found if it came to exist, so that no edit may make one.
+    vacant: Option<PathBuf>,
     pub reference: Option<TreeId>,
     recipe: Recipe,
 }
@@ -63,7 +65,16 @@ impl Candidates {
         };
         let script: Vec<PathBuf> = script.map(PathBuf::from).into_iter().collect();
         let frozen = [&script[..], &manifest.judge.frozen].concat();
-        Self { store, root, excluded: [manifest.excluded(), also_excluded].concat(), script, frozen, reference, recipe }
+        Self {
+            store,
+            root,
+            excluded: [manifest.excluded(), also_excluded].concat(),
+            script,
+            frozen,
+            vacant: manifest.reference_dir.is_none().then(|| manifest.dir.join("reference")),
+            reference,
+            recipe,
+        }
     }
 
     /// The files as they are now.
@@ -126,7 +137,7 @@ impl Candidates {
 
     /// Takes the edits from `before` to `after`, less those to the judge.
     pub(crate) fn accept(&self, before: TreeId, after: TreeId) -> Result<Edit, Error> {
-        let inside = self.excluded.iter().filter_map(|path| path.strip_prefix(&self.root).ok());
+        let inside = self.excluded.iter().chain(&self.vacant).filter_map(|path| path.strip_prefix(&self.root).ok());
         let guarded: Vec<PathBuf> = inside.map(PathBuf::from).chain(self.frozen.iter().cloned()).collect();
         let allowed = self.store.graft(after, before, &guarded)?;
         let dropped: Vec<_> =

@@ -5,6 +5,7 @@ use crucible_noise::{Assessment, Comparison, Outcome, Rule};
 use crucible_record::{Compared, Event, Key, Purpose};
 use crucible_types::{Digest, Id, TaskTime, Verdict};
 
+use crate::reading::Scores;
 use crate::{Error, Judge, Request, Session};
 
 pub(crate) fn rule(judge: &JudgeSettings) -> Result<Rule, Error> {
@@ -19,6 +20,8 @@ pub(crate) struct Reader<'a> {
     /// Everything but the digest, the purpose and the id.
     pub(crate) request: Request,
     pub(crate) seed: Id,
+    /// A digest that is told other scores than the request's.
+    pub(crate) incumbent: Option<(Digest, Scores)>,
     /// An earlier engine may have reached some of these verdicts, under the same frozen judge.
     pub(crate) resumed: bool,
     pub(crate) time: TaskTime,
@@ -35,11 +38,12 @@ impl Reader<'_> {
     /// `label` tells this reading from the seed's others.
     pub(crate) fn read(&mut self, digest: Digest, purpose: Purpose, label: (&str, usize)) -> Result<Verdict, Error> {
         let id = Id::derived(&(self.seed, digest, label));
+        let scores = self.incumbent.filter(|(own, _)| *own == digest).map_or(self.request.scores, |(_, scores)| scores);
         let verdict = match self.earlier(digest, id)? {
             Some(verdict) => verdict,
-            None => {
-                self.judge.read(self.session, &Request { digest, purpose, id: Some(id), ..self.request.clone() })?
-            }
+            None => self
+                .judge
+                .read(self.session, &Request { digest, purpose, id: Some(id), scores, ..self.request.clone() })?,
         };
         if verdict.inconclusive && self.session.stop.is_raised() {
             return Err(Error::Interrupted);
@@ -140,7 +144,8 @@ fn rerun_both(session: &mut Session, judge: &dyn Judge, rule: Rule, a: Digest, b
     }
     let (seed, request) = (Id::derived(&(a, b, last)), Request::new(b, Some(a), Purpose::Rerun));
     let mut pairs = Vec::new();
-    let mut reader = Reader { judge, session, request, seed, resumed: false, time: TaskTime::default() };
+    let mut reader =
+        Reader { judge, session, request, seed, incumbent: None, resumed: false, time: TaskTime::default() };
     let (outcome, versus) = match reader.duel((a, b), &mut pairs, |pairs| rule.compare(pairs))? {
         Duel::Decided(comparison) => (Some(comparison.outcome), Versus::Compared { comparison, pairs: pairs.clone() }),
         Duel::Broken(verdict) if verdict.inconclusive => return Ok(Versus::Unscored(verdict)),

@@ -16,8 +16,9 @@ pub enum Error {
     Rejected(String),
     #[error("there is no task `{name}`; the manifest has: {}", known.join(", "))]
     UnknownTask { name: String, known: Vec<String> },
-    #[error("`{0}` cannot run here: it {1}")]
-    Unrunnable(String, String),
+    /// The machine failed during an agent's turn.
+    #[error("{0}; once that is mended, `crucible run --resume` takes the turn again")]
+    TurnLost(String),
     #[error(
         "nothing says which scores are better: set `direction` to \"lower\" or \"higher\" in [judge] or on the score task"
     )]
@@ -45,6 +46,7 @@ impl Error {
             self,
             Self::Io { .. }
                 | Self::Interrupted
+                | Self::TurnLost(_)
                 | Self::Log(crucible_record::Error::Io { .. })
                 | Self::Trees(crucible_trees::Error::Io { .. })
         )

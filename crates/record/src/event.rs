@@ -230,6 +230,9 @@ pub struct VerdictReached {
     pub reading: Option<Id>,
     #[serde(default)]
     pub iter: u32,
+    /// The user cut the reading short, so the same command goes on with it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub interrupted: bool,
     #[serde(flatten)]
     pub verdict: Verdict,
 }
@@ -255,6 +258,7 @@ pub struct RunStarted {
     pub direction: Direction,
     pub objective: Option<String>,
     pub iterations: Option<u32>,
+    pub max_cost: Option<f64>,
     /// The manifest's text.
     pub manifest: String,
     /// The text of `grade_cmd`'s script, if that is a text file.
@@ -264,6 +268,9 @@ pub struct RunStarted {
     pub baseline: Digest,
     /// The commit that the branch starts from, if there is one.
     pub commit: Option<String>,
+    /// None of the user's commits held the candidate, so `commit` was made for it.
+    #[serde(default)]
+    pub uncommitted: bool,
     /// `None` outside a git repository.
     pub branch: Option<String>,
 }
@@ -272,6 +279,7 @@ pub struct RunStarted {
 pub struct RunResumed {
     pub engine: Id,
     pub iterations: Option<u32>,
+    pub max_cost: Option<f64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -309,7 +317,7 @@ pub enum TurnOutcome {
     Edited,
     Empty,
     Failed,
-    /// Stopped from outside. A resumed run takes this turn again.
+    /// Stopped from outside, or by a failure of the machine. A resumed run takes this turn again.
     Interrupted,
 }
 
@@ -336,6 +344,11 @@ pub struct Row {
     pub solved: bool,
     /// The score of its first reading, which chose it for reruns and is no evidence.
     pub first_score: Option<f64>,
+    /// The identity of the substrate that measured it.
+    pub substrate: Option<Id>,
+    /// The incumbent as that substrate finds it, if it had only been measured on another.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reread: Option<Reread>,
     /// The incumbent that the agent started from.
     pub parent: Option<Digest>,
     /// The commit that holds a kept candidate.
@@ -353,6 +366,12 @@ pub struct Row {
     pub time: TaskTime,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reread {
+    pub valid: bool,
+    pub score: Option<f64>,
+}
+
 impl Row {
     /// An iteration that measured nothing.
     pub fn discard(iter: u32, parent: Option<Digest>) -> Self {
@@ -366,6 +385,8 @@ impl Row {
             valid: false,
             solved: false,
             first_score: None,
+            substrate: None,
+            reread: None,
             parent,
             commit: None,
             change: None,

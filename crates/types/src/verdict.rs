@@ -67,6 +67,9 @@ pub struct Verdict {
     /// `namespaces`, `landlock`, `none` or `kubernetes`; absent if the broker could not be asked.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub isolation: Option<String>,
+    /// The identity of the substrate that measured it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub substrate: Option<Id>,
     /// The image that holds the candidate, on Kubernetes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,

@@ -76,6 +76,7 @@ pub fn unmeasured(graph: Option<&Graph>, digest: Digest, note: String) -> Verdic
         digest,
         note,
         isolation: None,
+        substrate: None,
         image: None,
         log: None,
         time: TaskTime::default(),
@@ -122,7 +123,9 @@ impl Walk<'_> {
                 report.note = self.plan.lack(index).map(|lack| lack.to_string()).unwrap_or_default();
             }
             (State::NoBase(reason), ..) => report.note = format!("the base has no usable value: {reason}"),
-            (State::Blocked(upstream), ..) => report.note = format!("{} did not pass", name(upstream)),
+            (State::Blocked(upstream), ..) if !matches!(self.halt, Some(Halt::Aborted(_))) => {
+                report.note = format!("{} did not pass", name(upstream));
+            }
             _ => {
                 report.note = match &self.halt {
                     Some(Halt::Truncated(_)) => "not started: the graph is truncated".into(),

@@ -6,7 +6,7 @@ use crucible_types::{Direction, Figure, excerpt};
 use crate::Observation;
 
 /// The most new findings that a note lists.
-const LISTED_FINDINGS: usize = 20;
+const LISTED_FINDINGS: usize = 100;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Grade {
@@ -75,6 +75,9 @@ fn failure(seen: &Observation, grading: &Grading, metric: Option<f64>) -> Option
             return Some(format!("{} is not plausible: outside [{}, {}]", Figure(value), Figure(low), Figure(high)));
         }
     }
+    if grading.baseline == Some(Baseline::NoNewFindings) && grading.threshold.is_none() && metric != Some(0.0) {
+        return Some(String::new());
+    }
     if let Some(pass) = seen.pass {
         return (!pass)
             .then(|| if seen.note.is_empty() { format!("`{}` is false", grading.pass_key) } else { String::new() });
@@ -87,9 +90,6 @@ fn failure(seen: &Observation, grading: &Grading, metric: Option<f64>) -> Option
             let rounded = Some(Figure::rounded(value)).filter(|rounded| direction.gain(threshold, rounded.0) < 0.0);
             format!("{} is {side} {}", rounded.unwrap_or(Figure(value)), Figure(threshold))
         }),
-        (None, _) => match grading.baseline? {
-            Baseline::NoNewFindings => (metric != Some(0.0)).then(String::new),
-            Baseline::Delta | Baseline::Ratio => None,
-        },
+        (None, _) => None,
     }
 }

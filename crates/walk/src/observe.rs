@@ -50,11 +50,11 @@ impl Observation {
     fn read(&mut self, text: &str, grading: &Grading) -> Result<(), String> {
         let out = Object::parse(text).map_err(|instead| format!("$OUT {instead}"))?;
         self.note = note(&out);
-        self.solved = out.get("solved") == Some("true");
+        self.solved = out.get("solved") == Ok(Some("true"));
         self.pass = boolean(&out, &grading.pass_key)?;
         self.metric = number(&out, &grading.metric_key)?;
         if grading.baseline == Some(Baseline::NoNewFindings) {
-            let listed = out.get("findings").and_then(|text| serde_json::from_str(text).ok());
+            let listed = out.get("findings")?.and_then(|text| serde_json::from_str(text).ok());
             self.findings = Some(listed.ok_or("$OUT has no `findings`, a list of strings")?);
         }
         Ok(())
@@ -88,7 +88,7 @@ impl VerdictLine {
             Err(flaw) if valid => (false, None, flaw),
             Err(_) => (false, None, note(&line)),
         };
-        Ok(Self { valid, score, solved: line.get("solved") == Some("true"), note, detail: detail(&line) })
+        Ok(Self { valid, score, solved: line.get("solved") == Ok(Some("true")), note, detail: detail(&line) })
     }
 }
 
@@ -101,7 +101,7 @@ fn detail(line: &Object) -> Map<String, Value> {
             _ => 0,
         }
     }
-    let Some(text) = line.value("detail") else { return Map::new() };
+    let Ok(Some(text)) = line.value("detail") else { return Map::new() };
     let parsed = (text.len() <= DETAIL_BYTES).then(|| serde_json::from_str(&strict_json(text)).ok()).flatten();
     let mut fields = match parsed.filter(|value| depth(value) <= DETAIL_DEPTH) {
         Some(Value::Object(fields)) => fields,
@@ -115,13 +115,13 @@ fn detail(line: &Object) -> Map<String, Value> {
 }
 
 fn note(object: &Object) -> String {
-    let text = object.get("note").and_then(|text| serde_json::from_str::<String>(text).ok());
+    let text = object.get("note").ok().flatten().and_then(|text| serde_json::from_str::<String>(text).ok());
     excerpt(&text.unwrap_or_default(), NOTE_CHARS)
 }
 
 fn boolean(object: &Object, key: &str) -> Result<Option<bool>, String> {
     let read = |text: &str| text.parse().map_err(|_| format!("`{key}` is {}, not true or false", excerpt(text, 60)));
-    object.get(key).map(read).transpose()
+    object.get(key)?.map(read).transpose()
 }
 
 fn number(object: &Object, key: &str) -> Result<Option<f64>, String> {
@@ -129,5 +129,5 @@ fn number(object: &Object, key: &str) -> Result<Option<f64>, String> {
         let finite = text.parse().ok().filter(|value: &f64| value.is_finite());
         finite.ok_or_else(|| format!("`{key}` is {}, not a finite number", excerpt(text, 60)))
     };
-    object.value(key).map(read).transpose()
+    object.value(key)?.map(read).transpose()
 }

@@ -13,6 +13,8 @@ pub struct Record {
     pub seen: Observation,
     /// It ran under today's limits.
     pub same_limits: bool,
+    /// It passed under the manifest of its day, so no limit stood in its way.
+    pub passed_then: bool,
     /// This very reading made it, perhaps before its engine died. Not even a forced rerun pays for that again.
     pub this_reading: bool,
 }
@@ -40,7 +42,11 @@ pub(crate) enum Reuse {
 /// keeps any older pass under other limits from being served, since that pass could have been luck.
 pub(crate) fn recall(records: &[Record], reuse: Reuse, passed: impl Fn(&Observation) -> bool) -> Option<&Record> {
     let newest = records.first()?;
-    let chosen = if passed(&newest.seen) { newest } else { records.iter().find(|record| record.same_limits)? };
+    let chosen = if newest.passed_then || passed(&newest.seen) {
+        newest
+    } else {
+        records.iter().find(|record| record.same_limits)?
+    };
     let served = match reuse {
         Reuse::All => true,
         Reuse::Passes => chosen.this_reading || passed(&chosen.seen),

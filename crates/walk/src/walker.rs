@@ -365,7 +365,14 @@ impl<'a> Walk<'a> {
         };
         records.insert(
             0,
-            Record { id, attempt: task.attempts[side as usize], seen, same_limits: true, this_reading: true },
+            Record {
+                id,
+                attempt: task.attempts[side as usize],
+                seen,
+                same_limits: true,
+                passed_then: grade.passed,
+                this_reading: true,
+            },
         );
         task.transport = None;
         self.recall(index);

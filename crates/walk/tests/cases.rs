@@ -14,7 +14,14 @@ fn history(letters: &str) -> Known {
     let record = |letter: char| {
         let measurement = measured(letter.eq_ignore_ascii_case(&'f').into(), r#"{"metric": 4}"#);
         let seen = Observation::of(&measurement, &JobKind::Metrics, &Grading::default());
-        Record { id: Id(0), attempt: 1, seen, same_limits: letter.is_uppercase(), this_reading: false }
+        Record {
+            id: Id(0),
+            attempt: 1,
+            seen,
+            same_limits: letter.is_uppercase(),
+            passed_then: letter.eq_ignore_ascii_case(&'p'),
+            this_reading: false,
+        }
     };
     Known { records: letters.chars().map(record).collect(), ..Known::default() }
 }

@@ -31,7 +31,13 @@ fn the_first_rule_that_applies_decides() {
         ("{}", &none, "pass: "),
         (" \r\n", &none, "fail: $OUT is empty"),
         ("[{}]", &none, "fail: $OUT is a JSON array, not an object"),
-        ("{}{}", &none, "fail: $OUT is not JSON: trailing characters at line 1 column 3"),
+        ("{}{}", &none, "fail: $OUT is not JSON: trailing characters at line 1 column 3, in `{}{}`"),
+        (r#"{"pass": false, "f\udcff": 1}"#, &none, "fail: `pass` is false"),
+        (
+            r#"{"pass": false, "pass": true}"#,
+            &none,
+            "fail: `pass` cannot be read: it is there twice at line 1 column 29",
+        ),
         ("\u{feff}{\r\n\"metric\": 1e-3\r\n}\r\n", &limit, "pass: "),
         (r#"{"metric": 0.02, "note": "row 7"}"#, &limit, "fail: 0.02 is above 0.001; row 7"),
         (r#"{"metric": 2.79888523}"#, &limit, "fail: 2.7989 is above 0.001"),
@@ -73,6 +79,7 @@ fn a_base_moves_the_metric() {
     assert_eq!(grade(r#"{"findings": ["b"]}"#, &findings, old), "pass: ");
     assert_eq!(grade(r#"{"findings": ["c", "a", "c"]}"#, &findings, old), "fail: new since the base: c");
     assert_eq!(grade("{}", &findings, old), "fail: $OUT has no `findings`, a list of strings");
+    assert_eq!(grade(r#"{"findings": ["c"], "pass": true}"#, &findings, old), "fail: new since the base: c");
     let tolerant = against(Baseline::NoNewFindings, at_most(1.0));
     assert_eq!(grade(r#"{"findings": ["c"]}"#, &tolerant, old), "pass: new since the base: c");
 
@@ -100,6 +107,10 @@ fn a_verdict_line_with_a_nan_score_is_not_valid() {
 /// Whatever is made of a good `$OUT`, it passes only if a strict parser finds a metric within the threshold.
 #[test]
 fn mangled_output_never_panics_and_never_passes_wrongly() {
+    #[derive(serde::Deserialize)]
+    struct Scored {
+        metric: f64,
+    }
     let sample = r#"{"note": "é \"NaN\\", "x": [NaN, -Infinity, {"metric": 0}], "metric": 0.5, "findings": ["a"]}"#;
     let pieces = ["\"", "\\", "NaN", "-", "Infinity", "{", "}", "[", "]", ",", ":", "9", "e", "é", "\0", " ", "null"];
     let mut rng = fastrand::Rng::with_seed(7);
@@ -115,9 +126,8 @@ fn mangled_output_never_panics_and_never_passes_wrongly() {
         if Grade::of(&observe(&measurement, &at_most(1.0)), &at_most(1.0), None).passed {
             passes += 1;
             let strict = crucible_walk::strict_json(str::from_utf8(&bytes).unwrap());
-            let fields: std::collections::HashMap<String, &serde_json::value::RawValue> =
-                serde_json::from_str(&strict).unwrap();
-            assert!(fields["metric"].get().parse::<f64>().unwrap() <= 1.0, "{strict}");
+            let metric = serde_json::from_str::<Scored>(&strict).map(|scored| scored.metric);
+            assert!(metric.is_ok_and(|metric| metric <= 1.0), "{strict}");
         }
     }
     assert!(passes > 100);

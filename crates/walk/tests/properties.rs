@@ -42,7 +42,7 @@ impl Case {
     fn record(&self, task: usize) -> Record {
         let measurement = measured(self.fails[task].into(), r#"{"metric": 1}"#);
         let seen = Observation::of(&measurement, &JobKind::Metrics, &self.graph.tasks[task].grading);
-        Record { id: Id(0), attempt: 1, seen, same_limits: true, this_reading: false }
+        Record { id: Id(0), attempt: 1, seen, same_limits: true, passed_then: !self.fails[task], this_reading: false }
     }
 
     /// With random durations and a random history, and so in a random order.

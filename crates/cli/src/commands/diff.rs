@@ -9,7 +9,7 @@ use crucible_record::{Event, Key, Log};
 use crucible_trees::Store;
 use crucible_types::Digest;
 
-use crate::args::Diff;
+use crate::args::{Diff, Which};
 use crate::exit::Exit;
 use crate::project::Context;
 use crate::show;
@@ -17,13 +17,7 @@ use crate::show;
 pub(super) fn diff(context: &Context, args: &Diff) -> Result<Exit> {
     let (state, log) = context.records()?;
     let store = Store::open(state.trees())?;
-    let (parent, digest) = match &args.digest {
-        Some(prefix) => {
-            let digest = store.resolve(prefix)?;
-            (parent_of(&log, digest)?, digest)
-        }
-        None => in_last_run(&log, args.iter)?,
-    };
+    let (parent, digest) = chosen(&store, &log, &args.which)?;
     let to = store.candidate(digest)?.source;
     let from = match (parent, &args.base) {
         (Some(parent), None) => store.candidate(parent)?.source,
@@ -50,6 +44,13 @@ impl<W: Write> Write for Closable<W> {
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
+}
+
+/// What a candidate was made from, if that is known, and the candidate.
+pub(super) fn chosen(store: &Store, log: &Log, which: &Which) -> Result<(Option<Digest>, Digest)> {
+    let Some(prefix) = &which.digest else { return in_last_run(log, which.iter) };
+    let digest = store.resolve(prefix)?;
+    Ok((parent_of(log, digest)?, digest))
 }
 
 fn in_last_run(log: &Log, iter: Option<u32>) -> Result<(Option<Digest>, Digest)> {

@@ -7,6 +7,7 @@ mod check;
 mod compare;
 mod deploy;
 mod diff;
+mod export;
 mod gc;
 mod init;
 mod judging;
@@ -37,6 +38,7 @@ pub(crate) fn dispatch(context: &Context, command: Command) -> Result<Exit> {
         Command::Status(args) => status::status(context, &args),
         Command::Logs(args) => logs::logs(context, &args),
         Command::Diff(args) => diff::diff(context, &args),
+        Command::Export(args) => export::export(context, &args),
         Command::Shell(args) => shell::shell(context, &args),
         Command::Serve(args) => serve::serve(context, &args),
         Command::Broker(args) => broker::broker(context, &args),

@@ -82,12 +82,13 @@ pub(crate) fn summary(run: &Progress, program: &str) -> String {
             _ = writeln!(text, "Whatever finished is kept. To go on: {program} run --resume");
         }
     }
-    let committed = run.best().is_some_and(|best| best.commit.is_some());
-    match run.started.branch.as_ref().filter(|_| committed) {
-        Some(branch) => _ = writeln!(text, "To take the best: git merge {branch}"),
-        None if kept > 0 => {
-            _ = writeln!(text, "To take the best, in the candidate's folder: {program} diff | patch -p1")
+    let commit = run.best().and_then(|best| best.commit.as_ref());
+    match commit.zip(run.started.branch.as_ref()).map(|(commit, branch)| if run.on_branch { branch } else { commit }) {
+        Some(best) if run.started.uncommitted => {
+            _ = writeln!(text, "The best is on {best}. To copy it out: {program} export best")
         }
+        Some(best) => _ = writeln!(text, "To take the best: git merge {best}"),
+        None if kept > 0 => _ = writeln!(text, "To copy the best into a new folder: {program} export best"),
         None => {}
     }
     text

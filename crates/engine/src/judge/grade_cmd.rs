@@ -2,18 +2,18 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Seek, Write};
-use std::os::unix::fs::OpenOptionsExt;
-use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::os::unix::fs::{OpenOptionsExt, symlink};
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
+use crucible_broker::run_bounded;
 use crucible_manifest::{Manifest, Oracles, Script};
-use crucible_types::{Digest, Id, LastObjectLine, Measurement, Out, TaskReport, Verdict, log_tail};
+use crucible_types::{Digest, Id, LastObjectLine, Measurement, Out, Status, TaskReport, Verdict, log_tail};
 use crucible_walk::{VerdictLine, strict_json};
-use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
 use serde::Serialize;
 use serde_json::value::RawValue;
+use tempfile::TempDir;
 
 use crate::Session;
 
@@ -42,6 +42,12 @@ impl Grader<'_> {
                 let unexplained = !line.valid && line.note.is_empty();
                 verdict.note = if unexplained { "grade_cmd found it not valid".into() } else { line.note };
                 verdict.detail.own = line.detail;
+                // It may have held an advisory task's absence against the candidate.
+                let lost = verdict.detail.tasks.iter().find(|task| task.status == Status::Transport);
+                if let Some(task) = lost.filter(|_| !line.valid) {
+                    verdict.note = format!("{}, but without {}: {}", verdict.note, task.task, task.note);
+                    verdict.inconclusive = true;
+                }
             }
             Err(cause) => {
                 (verdict.valid, verdict.score, verdict.solved, verdict.inconclusive) = (false, None, false, true);
@@ -66,26 +72,16 @@ impl Grader<'_> {
         let (mut stdin, mut stdout) = (scratch()?, scratch()?);
         write_input(&stdin, verdict, outputs)?;
         stdin.rewind()?;
-        let mut child = Command::new("sh")
-            .args(["-c", &self.command(session)?])
-            .current_dir(self.dir)
-            .stdin(stdin)
-            .stdout(stdout.try_clone()?)
-            .stderr(File::create(session.state.job_log(id))?)
-            .process_group(0)
-            .spawn()?;
-        let group = Pid::from_child(&child);
-        let (over, _subscription) = session.stop.child();
-        let in_time = std::thread::scope(|threads| {
-            let watchdog = threads.spawn(|| (over.wait(self.limit), kill_process_group(group, Signal::KILL)).0);
-            // Not reaped yet, so the group's number cannot pass to another process before it is killed.
-            _ = rustix::io::retry_on_intr(|| waitid(WaitId::Pid(group), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT));
-            over.raise();
-            watchdog.join().unwrap_or(false)
-        });
-        let status = child.wait()?;
-        if !status.success() {
-            return Ok(Err(if in_time { format!("failed ({status})") } else { "ran past the deadline".into() }));
+        let stand_in = self.stand_in(session)?;
+        let command =
+            stand_in.as_ref().map_or_else(|| self.script.command.clone(), |(_, copy)| self.script.with_file(copy));
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &command]).current_dir(self.dir).stdin(stdin).stdout(stdout.try_clone()?);
+        shell.stderr(File::create(session.state.job_log(id))?);
+        match run_bounded(&mut shell, self.limit, &session.stop)? {
+            Some(status) if status.success() => {}
+            Some(status) => return Ok(Err(format!("failed ({status})"))),
+            None => return Ok(Err("ran past the deadline".into())),
         }
         stdout.rewind()?;
         let mut last = LastObjectLine::default();
@@ -93,15 +89,19 @@ impl Grader<'_> {
         Ok(VerdictLine::of(&last.finish()))
     }
 
-    /// The command, pointed at a copy of the frozen script if the original has changed since.
-    fn command(&self, session: &Session) -> io::Result<String> {
-        let changed = |text: &&String| {
-            self.script.file.as_ref().is_some_and(|file| fs::read_to_string(file).ok().as_ref() != Some(text))
+    /// A copy of the frozen script if the original has changed since, among links to the files that were beside it.
+    fn stand_in(&self, session: &Session) -> io::Result<Option<(TempDir, PathBuf)>> {
+        let changed = |(file, text): &(&PathBuf, &String)| fs::read_to_string(file).ok().as_ref() != Some(text);
+        let Some((file, text)) = self.script.file.as_ref().zip(self.frozen.as_ref()).filter(changed) else {
+            return Ok(None);
         };
-        let Some(text) = self.frozen.as_ref().filter(changed) else { return Ok(self.script.command.clone()) };
-        let copy = session.state.root().join(format!("grade-{}", Digest::of(text).short()));
-        File::options().write(true).create(true).truncate(true).mode(0o755).open(&copy)?.write_all(text.as_bytes())?;
-        Ok(self.script.with_file(&copy))
+        let folder = tempfile::tempdir_in(session.state.root())?;
+        for sibling in fs::read_dir(file.with_file_name(""))?.flatten().filter(|sibling| sibling.path() != *file) {
+            symlink(sibling.path(), folder.path().join(sibling.file_name()))?;
+        }
+        let copy = folder.path().join(file.file_name().unwrap_or_default());
+        File::options().write(true).create_new(true).mode(0o755).open(&copy)?.write_all(text.as_bytes())?;
+        Ok(Some((folder, copy)))
     }
 }
 

@@ -18,6 +18,9 @@ use self::recorded::Keys;
 pub use self::recorded::{base_of, past};
 use crate::{Error, Session};
 
+/// A run's baseline and best scores, once they exist.
+pub(crate) type Scores = (Option<f64>, Option<f64>);
+
 /// What a judge is asked to read.
 #[derive(Clone, Debug)]
 pub struct Request {
@@ -28,8 +31,7 @@ pub struct Request {
     pub iter: u32,
     /// Set by a caller that would ask for the same reading again after a crash.
     pub id: Option<Id>,
-    /// A run's baseline and best scores, once they exist.
-    pub scores: (Option<f64>, Option<f64>),
+    pub scores: Scores,
     pub traceparent: Option<String>,
 }
 
@@ -67,7 +69,7 @@ pub(crate) struct Course<'a> {
     pub(crate) broker: &'a dyn Broker,
     pub(crate) settings: &'a Settings,
     pub(crate) judge: &'a JudgeSettings,
-    /// The graph stands for a `measure_cmd`, whose result depends on this in place of its environment.
+    /// The graph stands for a `measure_cmd`, whose result depends on this as well as on its job.
     pub(crate) command: Option<Digest>,
 }
 
@@ -139,8 +141,8 @@ impl Reading {
         request: &Request,
     ) -> Result<(), Error> {
         let plan = Plan::new(course.graph, course.templates, course.settings.capacity(substrate));
-        if let (Purpose::RegradeTask(name), Scope::Only(task)) = (&request.purpose, scope) {
-            self.rejection = plan.lack(task).map(|lack| Error::Unrunnable(name.clone(), lack.to_string()).to_string());
+        if let (Purpose::RegradeTask(name), Scope::Only(task), None) = (&request.purpose, scope, plan.truncation()) {
+            self.rejection = plan.lack(task).map(|lack| format!("`{name}` cannot run here: it {lack}"));
         }
         self.keys = Keys::of_tasks(&plan, substrate, course.command);
         let past = past(&session.log, course.graph);
@@ -162,6 +164,7 @@ impl Reading {
         self.verdict = folded.verdict;
         self.rejection = self.rejection.take().or(driven.rejection);
         self.verdict.isolation = Some(substrate.isolation.clone());
+        self.verdict.substrate = Some(substrate.identity.into());
         self.verdict.image = driven.image.or(found.image);
         // A rerun is served the tasks that its first reading ran, which saves nothing that anyone meant to spend.
         let saved = if request.purpose == Purpose::Rerun { TaskTime::default() } else { self.verdict.time };
@@ -191,8 +194,8 @@ impl Reading {
     }
 
     pub(crate) fn close(self, session: &mut Session) -> Result<Verdict, Error> {
-        let verdict = self.verdict.clone();
-        session.emit(Event::Verdict(VerdictReached { reading: Some(self.id), iter: self.iter, verdict }));
+        let (verdict, interrupted) = (self.verdict.clone(), session.stop.is_raised());
+        session.emit(Event::Verdict(VerdictReached { reading: Some(self.id), iter: self.iter, interrupted, verdict }));
         // Every measurement is synced already, and a verdict is only a function of those.
         session.log.write()?;
         self.rejection.map_or(Ok(self.verdict), |reason| Err(Error::Rejected(reason)))

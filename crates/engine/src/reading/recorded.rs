@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use crucible_broker::Substrate;
 use crucible_manifest::Graph;
 use crucible_record::{Event, Key, Log, Purpose};
-use crucible_types::{Digest, Id, Measurement, Out};
+use crucible_types::{Digest, Id, Measurement, Out, Status};
 use crucible_walk::{Known, Observation, Past, Plan, Record, Side};
 
 use super::Request;
@@ -89,6 +89,7 @@ pub(super) fn gather(
                     attempt: result.attempt,
                     seen: Observation::of(&measurement, &plan.jobs[index].kind, &task.grading),
                     same_limits: result.limits == Some(keys.limits),
+                    passed_then: result.status == Status::Pass,
                     this_reading: result.reading == Some(reading),
                 });
                 if side == Side::Candidate && found.image.is_none() {
@@ -117,7 +118,7 @@ pub(super) fn measurement(log: &Log, digest: Digest, identity: Id, id: Id) -> Re
     Ok(None)
 }
 
-/// The same request's reading, if its engine died before the verdict. Going on with it repays no forced rerun.
+/// The same request's reading, if it was interrupted or its engine died. Going on with it repays no forced rerun.
 pub(super) fn unfinished_reading(log: &Log, request: &Request) -> Result<Option<Id>, Error> {
     if matches!(request.purpose, Purpose::Measure | Purpose::Rerun) {
         return Ok(None);
@@ -125,21 +126,24 @@ pub(super) fn unfinished_reading(log: &Log, request: &Request) -> Result<Option<
     for entry in log.find(Key::Readings(request.digest)) {
         match entry?.event {
             Event::ReadingStarted(start) => return Ok((start.purpose == request.purpose).then_some(start.reading)),
-            Event::Verdict(_) => break,
+            Event::Verdict(reached) if !reached.interrupted => break,
             _ => {}
         }
     }
     Ok(None)
 }
 
-/// The base that the digest was last graded against.
+/// The base that the digest was last graded against. Having served as its own base since then changes nothing.
 pub fn base_of(log: &Log, digest: Digest) -> Result<Option<Digest>, Error> {
+    let mut own = None;
     for entry in log.find(Key::Readings(digest)) {
-        if let Event::ReadingStarted(start) = entry?.event {
-            return Ok(start.base);
+        match entry?.event {
+            Event::ReadingStarted(start) if start.base == Some(digest) => own = start.base,
+            Event::ReadingStarted(start) => return Ok(start.base.or(own)),
+            _ => {}
         }
     }
-    Ok(None)
+    Ok(own)
 }
 
 /// How each task has fared lately.

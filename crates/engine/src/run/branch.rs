@@ -7,30 +7,40 @@ use crucible_types::{Figure, printable};
 use super::Progress;
 use crate::{Candidates, Error, Session};
 
-/// The baseline's tree, and the commit that the branch starts from.
-pub(super) fn starting_point(
-    session: &Session,
-    candidates: &Candidates,
-    repo: Option<&Repo>,
-) -> Result<(TreeId, Option<String>), Error> {
+pub(super) struct Start {
+    /// The baseline.
+    pub(super) tree: TreeId,
+    pub(super) commit: Option<String>,
+    /// That commit was made for the run.
+    pub(super) uncommitted: bool,
+}
+
+pub(super) fn starting_point(session: &Session, candidates: &Candidates, repo: Option<&Repo>) -> Result<Start, Error> {
     let working = candidates.working_tree()?;
-    let Some(repo) = repo else { return Ok((working, None)) };
+    let Some(repo) = repo else { return Ok(Start { tree: working, commit: None, uncommitted: true }) };
     match candidates.committed(repo, "HEAD")? {
-        Some((head, tree)) if tree != TreeId::empty() => {
-            let baseline = session.store.graft(tree, working, candidates.frozen())?;
-            if baseline != working {
-                session
-                    .observer
-                    .notice("the working tree has uncommitted changes; the run starts from HEAD, without them");
+        Some((head, committed)) if committed != TreeId::empty() => {
+            let tree = session.store.graft(committed, working, candidates.frozen())?;
+            if committed != working {
+                let but = if tree == committed { "" } else { ", except that frozen paths are as they are on disk" };
+                session.observer.notice(&format!(
+                    "the working tree is dirty; the run starts from HEAD, without the uncommitted changes{but}"
+                ));
             }
-            Ok((baseline, Some(head)))
+            Ok(Start { tree, commit: Some(head), uncommitted: false })
         }
         // No commit holds the candidate, so the branch begins with one that does.
         head => {
             let parent = head.as_ref().map(|(commit, _)| commit.as_str());
-            Ok((working, Some(repo.commit(&session.store, parent, TreeId::empty(), working, "Add the baseline")?)))
+            let commit = repo.commit(&session.store, parent, TreeId::empty(), working, "Add the baseline")?;
+            Ok(Start { tree: working, commit: Some(commit), uncommitted: true })
         }
     }
+}
+
+/// Git cannot have both a branch `crucible` and branches beneath it.
+pub(super) fn name(repo: &Repo, run: &str) -> Result<String, Error> {
+    Ok(format!("crucible{}{run}", if repo.resolve("refs/heads/crucible")?.is_some() { '-' } else { '/' }))
 }
 
 /// A commit of everything that was kept since the last one.

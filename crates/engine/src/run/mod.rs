@@ -3,6 +3,7 @@
 mod branch;
 mod decide;
 mod progress;
+mod standing;
 mod turn;
 
 use std::path::Path;
@@ -10,7 +11,7 @@ use std::time::Duration;
 
 use crucible_agent::{Agent, Briefing};
 use crucible_manifest::Manifest;
-use crucible_noise::{Contest, Rule};
+use crucible_noise::Rule;
 use crucible_record::{
     Decision, Event, Purpose, Row, RowEnded, RunOutcome, RunResumed, RunStarted, Shutdown, TurnOutcome, TurnResult,
     TurnStarted,
@@ -18,8 +19,10 @@ use crucible_record::{
 use crucible_trees::{Repo, Workspace};
 use crucible_types::{Id, TaskTime};
 
-use self::decide::{Incumbent, decide};
+use self::branch::Start;
+use self::decide::decide;
 pub use self::progress::{Progress, latest_run};
+use self::standing::Standing;
 use crate::compare::{Reader, rule};
 use crate::{Candidates, Error, Judge, Request, Session, frozen_script};
 
@@ -36,6 +39,13 @@ pub struct Budget {
     pub max_cost: Option<f64>,
     /// For this process.
     pub max_time: Option<Duration>,
+}
+
+impl Budget {
+    /// The run's total of iterations, when `done` are behind it. No run goes on without some limit.
+    fn total(self, done: u32) -> Option<u32> {
+        self.iterations.or((self.max_cost.is_none() && self.max_time.is_none()).then_some(done + DEFAULT_ITERATIONS))
+    }
 }
 
 /// What a run is made of. The caller holds the state folder's claim to `run`.
@@ -56,18 +66,19 @@ struct Loop<'a> {
     repo: Option<Repo>,
     workspace: Workspace,
     progress: Progress,
-    contest: Option<Contest>,
+    standing: Option<Standing>,
     briefing: Briefing,
     /// The next iteration may have been begun by an earlier engine.
     resumed: bool,
-    strikes: u32,
 }
 
 impl Run<'_> {
     /// Starts a run, or goes on with `earlier`, and returns it as it stands at the end.
     pub fn go(&self, session: &mut Session, earlier: Option<Progress>) -> Result<Progress, Error> {
         let rule = rule(&self.manifest.judge)?;
-        if self.budget.max_cost.is_some() && !self.agent.reports_cost() {
+        if self.budget.max_cost.or(earlier.as_ref().and_then(|run| run.max_cost)).is_some()
+            && !self.agent.reports_cost()
+        {
             return Err(Error::CostUnknown(self.agent.name()));
         }
         let user = session.stop.clone();
@@ -96,21 +107,22 @@ impl Run<'_> {
     }
 
     fn start(&self, session: &mut Session, rule: Rule, repo: Option<&Repo>) -> Result<Progress, Error> {
-        let Budget { iterations, max_cost, max_time } = self.budget;
         let name = format!("{}-{:04x}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"), Id::random().0 >> 48);
-        let (tree, commit) = branch::starting_point(session, self.candidates, repo)?;
+        let Start { tree, commit, uncommitted } = branch::starting_point(session, self.candidates, repo)?;
         let started = RunStarted {
             engine: session.engine(),
             goal: self.agent.goal().to_owned(),
             backend: self.agent.name().to_owned(),
             direction: rule.direction,
             objective: self.manifest.judge.objective.clone(),
-            iterations: iterations.or((max_cost.is_none() && max_time.is_none()).then_some(DEFAULT_ITERATIONS)),
+            iterations: self.budget.total(0),
+            max_cost: self.budget.max_cost,
             manifest: self.manifest.text.clone(),
             grade_script: frozen_script(self.manifest),
             baseline: self.candidates.digest(tree)?,
             commit,
-            branch: repo.map(|_| format!("crucible/{name}")),
+            uncommitted,
+            branch: repo.map(|repo| branch::name(repo, &name)).transpose()?,
         };
         session.run = Some(name.clone());
         session.commit(Event::RunStarted(started.clone()))?;
@@ -132,16 +144,22 @@ impl<'a> Loop<'a> {
             frozen: run.candidates.frozen().to_vec(),
             history: Vec::new(),
         };
-        let mut contest = None;
+        let mut standing = None;
         for row in &progress.rows {
-            progress::learn(&mut contest, rule, row);
+            Standing::learn(&mut standing, rule, row);
             turn::brief(&mut briefing, &session.store, &progress, row)?;
         }
         session.run = Some(progress.name.clone());
-        let mut this = Self { run, session, rule, repo, workspace, progress, contest, briefing, resumed, strikes: 0 };
+        let mut this = Self { run, session, rule, repo, workspace, progress, standing, briefing, resumed };
         if resumed {
-            let iterations = run.budget.iterations.or(this.progress.iterations);
-            this.record(Event::RunResumed(RunResumed { engine: this.session.engine(), iterations }))?;
+            let Progress { iterations, max_cost, .. } = this.progress;
+            let budget = Budget {
+                iterations: run.budget.iterations.or(iterations),
+                max_cost: run.budget.max_cost.or(max_cost),
+                ..run.budget
+            };
+            let (iterations, max_cost) = (budget.total(this.progress.next_iter().saturating_sub(1)), budget.max_cost);
+            this.record(Event::RunResumed(RunResumed { engine: this.session.engine(), iterations, max_cost }))?;
             this.advance_branch();
         }
         Ok(this)
@@ -172,9 +190,9 @@ impl<'a> Loop<'a> {
         let needs_turn = iter > 0 && self.progress.turn(iter).is_none();
         Some(if self.progress.best().is_some_and(|row| row.solved) {
             (RunOutcome::Solved, "solved".into())
-        } else if iter == 0 && self.strikes > 0 {
+        } else if iter == 0 && self.progress.strikes > 0 {
             (RunOutcome::Inconclusive, format!("the baseline is inconclusive: {}", last_note()))
-        } else if self.strikes >= MAX_STRIKES {
+        } else if self.progress.strikes >= MAX_STRIKES {
             let reason =
                 format!("{MAX_STRIKES} failed turns or inconclusive readings in a row; the last: {}", last_note());
             (RunOutcome::Inconclusive, reason)
@@ -191,8 +209,12 @@ impl<'a> Loop<'a> {
         })
     }
 
+    fn noise(&self) -> Option<f64> {
+        self.standing.as_ref()?.contest.as_ref()?.noise()
+    }
+
     fn cost_left(&self) -> Option<f64> {
-        self.run.budget.max_cost.map(|limit| limit - self.progress.cost_usd - self.progress.unpriced.1)
+        self.progress.max_cost.map(|limit| limit - self.progress.cost_usd - self.progress.unpriced.1)
     }
 
     fn iterate(&mut self, iter: u32) -> Result<(), Error> {
@@ -202,21 +224,23 @@ impl<'a> Loop<'a> {
         let turn = (iter > 0).then(|| self.turn(iter)).transpose()?;
         let mut row = Row::discard(iter, turn.as_ref().map(|_| self.progress.incumbent()));
         if let Some(digest) = turn.as_ref().map_or(Some(self.progress.started.baseline), |turn| turn.digest) {
-            let incumbent = self.progress.best().map(|best| Incumbent {
-                digest: self.progress.incumbent(),
-                valid: best.valid,
-                contest: self.contest.as_ref(),
-            });
-            let score = |row: Option<&Row>| row.and_then(|row| row.score);
+            let standing = self.standing.as_ref();
             let request = Request {
                 iter,
-                scores: (score(self.progress.baseline()), score(self.progress.best())),
+                scores: standing.map(|standing| standing.scores).unwrap_or_default(),
                 traceparent: span.traceparent(),
                 ..Request::new(digest, Some(self.progress.started.baseline), Purpose::Measure)
             };
-            let (judge, seed, resumed) = (self.run.judge, Id::derived(&(&self.progress.name, iter)), self.resumed);
-            let mut reader = Reader { judge, session: self.session, request, seed, resumed, time: TaskTime::default() };
-            decide(&mut reader, digest, incumbent, &mut row)?;
+            let mut reader = Reader {
+                judge: self.run.judge,
+                session: self.session,
+                request,
+                seed: Id::derived(&(&self.progress.name, iter)),
+                incumbent: standing.map(|standing| (standing.digest, standing.own_scores)),
+                resumed: self.resumed,
+                time: TaskTime::default(),
+            };
+            decide(&mut reader, self.rule, digest, standing, &mut row)?;
             row.time = reader.time;
         }
         span.text("decision", row.decision.as_str());
@@ -230,15 +254,18 @@ impl<'a> Loop<'a> {
         }
         let before = self.session.store.candidate(self.progress.incumbent())?.source;
         self.workspace.reset(before)?;
-        self.briefing.baseline = self.progress.baseline().and_then(|row| row.score);
-        self.briefing.best = self.progress.best().and_then(|row| row.score);
-        self.briefing.noise = self.contest.as_ref().and_then(Contest::noise);
+        (self.briefing.baseline, self.briefing.best) = self.standing.as_ref().map(|it| it.scores).unwrap_or_default();
+        self.briefing.noise = self.noise();
         let started = TurnStarted { iter, id: Id::random(), max_cost: self.cost_left() };
         self.record(Event::TurnStarted(started.clone()))?;
         let Run { agent, candidates, .. } = self.run;
         let result = turn::take(self.session, agent, candidates, &self.workspace, (&started, &self.briefing), before);
         self.record(Event::TurnResult(result.clone()))?;
-        if result.outcome == TurnOutcome::Interrupted { Err(Error::Interrupted) } else { Ok(result) }
+        match result.outcome {
+            TurnOutcome::Interrupted if self.session.stop.is_raised() => Err(Error::Interrupted),
+            TurnOutcome::Interrupted => Err(Error::TurnLost(result.note)),
+            _ => Ok(result),
+        }
     }
 
     fn conclude(&mut self, mut row: Row, turn: Option<TurnResult>) -> Result<(), Error> {
@@ -253,12 +280,14 @@ impl<'a> Loop<'a> {
                 }
             }
         }
-        let failed =
-            row.decision == Decision::Inconclusive || turn.is_some_and(|turn| turn.outcome == TurnOutcome::Failed);
-        self.strikes = if failed { self.strikes + 1 } else { 0 };
-        progress::learn(&mut self.contest, self.rule, &row);
-        row.noise = self.contest.as_ref().and_then(Contest::noise);
+        Standing::learn(&mut self.standing, self.rule, &row);
+        row.noise = self.noise();
         self.record(Event::Row(RowEnded { row: row.clone() }))?;
+        if row.decision == Decision::Baseline && row.valid && row.score.is_none() {
+            self.session
+                .observer
+                .notice("the baseline has no score, so only a candidate that has one or is solved can be kept");
+        }
         if row.commit.is_some() {
             self.advance_branch();
         }
@@ -266,8 +295,10 @@ impl<'a> Loop<'a> {
     }
 
     /// The log holds every keep, so a branch that cannot be moved is no reason to stop.
-    fn advance_branch(&self) {
-        if let Some(Err(error)) = self.repo.as_ref().map(|repo| branch::advance(repo, &self.progress)) {
+    fn advance_branch(&mut self) {
+        let moved = self.repo.as_ref().map_or(Ok(()), |repo| branch::advance(repo, &self.progress));
+        self.progress.on_branch = moved.is_ok();
+        if let Err(error) = moved {
             self.session.observer.notice(&format!("the run's branch was not moved: {error}"));
         }
     }

@@ -1,7 +1,6 @@
 //! A run's state, as a fold of its events. A live run and a resumed one go through the same fold, so they cannot differ.
 
-use crucible_noise::{Contest, Rule};
-use crucible_record::{Decision, Event, Key, Log, Row, RunStarted, Shutdown, TurnOutcome, TurnResult};
+use crucible_record::{Decision, Event, Key, Log, Row, RunOutcome, RunStarted, Shutdown, TurnOutcome, TurnResult};
 use crucible_types::{Digest, Id};
 
 use crate::Error;
@@ -11,8 +10,13 @@ pub struct Progress {
     pub started: RunStarted,
     /// The process that last worked on it.
     pub engine: Id,
-    /// The total that was last asked for.
+    /// The totals that were last asked for.
     pub iterations: Option<u32>,
+    pub max_cost: Option<f64>,
+    /// How many of the last iterations had a failed turn or an inconclusive reading.
+    pub(crate) strikes: u32,
+    /// Its branch holds the best candidate, as far as this process knows.
+    pub on_branch: bool,
     pub rows: Vec<Row>,
     /// Every turn that ended, those that were cut short included.
     pub turns: Vec<TurnResult>,
@@ -31,6 +35,9 @@ impl Progress {
         Self {
             name,
             engine: started.engine,
+            max_cost: started.max_cost,
+            strikes: 0,
+            on_branch: true,
             started,
             iterations,
             rows,
@@ -45,7 +52,11 @@ impl Progress {
     pub(crate) fn apply(&mut self, event: &Event) {
         match event {
             Event::RunResumed(resumed) => {
-                (self.engine, self.iterations, self.shutdown) = (resumed.engine, resumed.iterations, None);
+                (self.engine, self.iterations, self.max_cost) = (resumed.engine, resumed.iterations, resumed.max_cost);
+                // Resuming a run that struck out says that the cause is mended.
+                if self.shutdown.take().is_some_and(|shutdown| shutdown.outcome == RunOutcome::Inconclusive) {
+                    self.strikes = 0;
+                }
                 self.close_turn(None);
             }
             Event::TurnStarted(turn) => self.open_turn = Some(turn.max_cost.unwrap_or(f64::INFINITY)),
@@ -54,7 +65,12 @@ impl Progress {
                 self.turns.push(turn.clone());
             }
             // A write that failed part-way and was repeated can leave a row twice.
-            Event::Row(ended) if self.rows.last() != Some(&ended.row) => self.rows.push(ended.row.clone()),
+            Event::Row(ended) if self.rows.last() != Some(&ended.row) => {
+                let failed = self.turn(ended.row.iter).is_some_and(|turn| turn.outcome == TurnOutcome::Failed);
+                self.strikes =
+                    if failed || ended.row.decision == Decision::Inconclusive { self.strikes + 1 } else { 0 };
+                self.rows.push(ended.row.clone());
+            }
             Event::Shutdown(shutdown) => self.shutdown = Some(shutdown.clone()),
             _ => {}
         }
@@ -97,16 +113,6 @@ impl Progress {
 
     pub(crate) fn incumbent(&self) -> Digest {
         self.best().and_then(|row| row.digest).unwrap_or(self.started.baseline)
-    }
-}
-
-/// Tells the contest of a finished iteration. There is none until an incumbent has a score.
-pub(crate) fn learn(contest: &mut Option<Contest>, rule: Rule, row: &Row) {
-    let leads = matches!(row.decision, Decision::Keep | Decision::Baseline);
-    match (contest.as_mut(), row.first_score) {
-        (Some(contest), Some(first)) => contest.record(first, &row.pairs, leads),
-        (None, Some(first)) if leads => *contest = Some(Contest::new(rule, first)),
-        _ => {}
     }
 }
 

@@ -43,12 +43,16 @@ pub(super) fn take(
     let report = agent.turn(turn, &session.stop, &|line| observer.activity(line));
     let (outcome, digest, note) = match report.end {
         TurnEnd::Interrupted => (TurnOutcome::Interrupted, None, "interrupted".into()),
+        TurnEnd::Mishap(cause) => (TurnOutcome::Interrupted, None, cause),
         TurnEnd::Failed(reason) => (TurnOutcome::Failed, None, format!("the turn failed: {reason}")),
         TurnEnd::Done => {
             match workspace.capture().map_err(Error::from).and_then(|after| candidates.accept(before, after)) {
                 Ok(edit) if edit.digest.is_some() => (TurnOutcome::Edited, edit.digest, edit.note),
                 Ok(edit) => (TurnOutcome::Empty, None, super::joined(["the agent changed nothing", &edit.note])),
-                Err(error) => (TurnOutcome::Failed, None, format!("the agent's edits could not be stored: {error}")),
+                Err(error) => {
+                    let outcome = if error.is_inconclusive() { TurnOutcome::Interrupted } else { TurnOutcome::Failed };
+                    (outcome, None, format!("the agent's edits could not be stored: {error}"))
+                }
             }
         }
     };
