@@ -56,7 +56,7 @@ fn every_command_and_option_that_is_named_exists() {
         for code in inline.chain(blocks(&page).flat_map(|(_, block)| block.lines())) {
             let Some(rest) = code.trim_start_matches("$ ").strip_prefix("crucible ") else { continue };
             let words: Vec<_> =
-                rest.split_whitespace().take_while(|word| !["|", "&&", "#", ">"].contains(word)).collect();
+                rest.split_whitespace().take_while(|word| !word.starts_with(['|', '&', '#', '>', '$'])).collect();
             let command = if words[0] == "deploy" { "deploy render" } else { words[0].trim_end_matches(';') };
             let options =
                 words.iter().filter(|word| word.starts_with("--")).map(|word| word.split(['=', ';']).next().unwrap());
