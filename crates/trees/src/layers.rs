@@ -146,10 +146,10 @@ impl Store {
         dir.set_time(".".as_ref(), time.unwrap_or(LONG_AGO)).map(|()| true)
     }
 
-    /// Removes the folders that were made from the store and are not in use, and returns the bytes freed. Every
-    /// digest stays whole.
+    /// Removes the folders that were made from the store and are not in use, and what an unfinished snapshot left
+    /// at the end of the pack. Returns the bytes freed. Every digest stays whole.
     pub fn gc(&self) -> Result<u64> {
-        let mut freed = 0;
+        let mut freed = if self.has_handled_trees() { 0 } else { self.objects.pack.trim()? };
         for pool in [BASES, FOLDERS, "tmp"] {
             let turn = Held::alone(&self.dir.join(pool))?;
             for name in Dir::open(&turn.path)?.names()? {

@@ -22,6 +22,7 @@ mod tarball;
 mod times;
 mod transfer;
 mod tree;
+mod warnings;
 mod workspace;
 
 pub use candidate::Candidate;

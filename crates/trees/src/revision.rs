@@ -57,7 +57,7 @@ impl Store {
         if checkout.tree == TreeId::empty() && checkout.submodules.is_empty() && repo.prefix.file_name().is_some() {
             return Err(Error::NotInRevision { root: root.into(), rev: rev.into() });
         }
-        self.with_submodules(&repo, &checkout, &self.exclusions(exclude))
+        Ok(self.review(root, self.with_submodules(&repo, &checkout, &self.exclusions(exclude))?))
     }
 
     fn with_submodules(&self, repo: &Repo, checkout: &Checkout, excluded: &[PathBuf]) -> Result<TreeId> {
@@ -67,8 +67,11 @@ impl Store {
         let mut edits = Vec::new();
         for (path, commit) in &checkout.submodules {
             let (path, dir) = (Path::new(path), root.join(path));
-            let is_empty = || fs::read_dir(&dir).is_ok_and(|mut entries| entries.next().is_none());
-            if inside.iter().any(|excluded| path.starts_with(excluded)) || is_empty() {
+            if inside.iter().any(|excluded| path.starts_with(excluded)) {
+                continue;
+            }
+            if fs::read_dir(&dir).is_ok_and(|mut entries| entries.next().is_none()) {
+                self.warn_of_submodule(&dir);
                 continue;
             }
             let tree = match repo.submodule(&repo.prefix.join(path))? {

@@ -13,12 +13,16 @@ use crate::error::{At, Error, Result};
 use crate::git;
 use crate::scan::{Scan, descend};
 use crate::store::Store;
-use crate::tree::{Node, TreeId};
+use crate::tree::{self, Node, TreeId};
 
 impl Store {
     /// The files under `root`: in a git repository those that are tracked or not ignored, and elsewhere all. The
     /// same goes for each submodule and nested repository. Paths in `exclude` are absolute, and need not exist.
     pub fn snapshot(&self, root: &Path, exclude: &[PathBuf]) -> Result<TreeId> {
+        Ok(self.review(root, self.sources(root, exclude)?))
+    }
+
+    fn sources(&self, root: &Path, exclude: &[PathBuf]) -> Result<TreeId> {
         self.scan(root, "source", exclude, |scan, dir| scan.source(dir))
     }
 
@@ -27,7 +31,7 @@ impl Store {
     /// A link that leads out of the folder is replaced by what it leads to, so that the tree holds all that can be
     /// read through it. If that is nothing, the link is left out.
     pub fn snapshot_folder(&self, dir: &Path) -> Result<TreeId> {
-        self.scan(dir, "whole", &[], |scan, dir| scan.self_contained(dir, 0, &[]))
+        Ok(self.review(dir, self.scan(dir, "whole", &[], |scan, dir| scan.self_contained(dir, 0, &[]))?))
     }
 
     /// `onto`, with these files or folders, relative to `root`, as they are on disk now. A path that is named here
@@ -41,7 +45,7 @@ impl Store {
             let node = match (full.symlink_metadata(), full.parent().zip(names.last())) {
                 (Err(error), _) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => None,
                 (Ok(found), Some((parent, name))) if !found.is_dir() => scan.leaf_in(parent, name)?,
-                _ => self.snapshot(&full, &[])?.node(),
+                _ => self.sources(&full, &[])?.node(),
             };
             edits.push((names, node));
         }
@@ -79,14 +83,37 @@ impl Store {
 impl Scan<'_> {
     fn source(&self, dir: &Dir) -> Result<TreeId> {
         let Some(top) = git::top_above(&dir.path) else { return self.plain(dir) };
-        let listing = git::list_files(&dir.path)?;
+        let (listing, complained) = git::list_files(&dir.path)?;
         if listing.is_empty() && git::is_ignored(top, &dir.path)? {
             return self.plain(dir);
+        }
+        if complained {
+            self.require_readable(&dir.path)?;
         }
         // Git ends the name of a nested repository with a slash.
         let mut paths: Vec<_> = git::fields(&listing).map(|path| path.strip_suffix(b"/").unwrap_or(path)).collect();
         paths.sort();
         self.listed(dir, &paths, 0)
+    }
+
+    /// Git only warns of a folder that it cannot open, and lists the rest. This fails on one that is not ignored.
+    fn require_readable(&self, root: &Path) -> Result<()> {
+        let mut level = vec![PathBuf::from(".")];
+        while !level.is_empty() {
+            let mut below = Vec::new();
+            for relative in level {
+                let dir: PathBuf = root.join(&relative).components().collect();
+                for entry in dir.read_dir().at("open", &dir)?.flatten() {
+                    let (path, name) = (entry.path(), entry.file_name());
+                    let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
+                    if is_folder && tree::is_allowed(&name) && !self.excluded.contains(&path) && !git::is_top(&path) {
+                        below.push(relative.join(name));
+                    }
+                }
+            }
+            level = git::unignored(root, below)?;
+        }
+        Ok(())
     }
 
     pub(crate) fn plain(&self, dir: &Dir) -> Result<TreeId> {
@@ -127,7 +154,12 @@ impl Scan<'_> {
     fn opaque(&self, dir: &Dir) -> Result<TreeId> {
         if git::is_top(&dir.path) {
             self.source(dir)
-        } else if !dir.names()?.is_empty() && git::is_submodule(&dir.path)? {
+        } else if dir.names()?.is_empty() {
+            if dir.path.ancestors().any(|above| above.join(".gitmodules").exists()) {
+                self.store.warn_of_submodule(&dir.path);
+            }
+            Ok(TreeId::empty())
+        } else if git::is_submodule(&dir.path)? {
             self.plain(dir)
         } else {
             Ok(TreeId::empty())

@@ -28,6 +28,14 @@ pub struct Store {
     pub(crate) announced: Mutex<HashMap<Digest, (Header, Digest, Instant)>>,
     /// Base folders that this process has compared with their trees.
     pub(crate) inspected: Mutex<HashSet<PathBuf>>,
+    pub(crate) warnings: Mutex<Warnings>,
+}
+
+/// All that were given, and how many of them have been taken.
+#[derive(Default)]
+pub(crate) struct Warnings {
+    pub(crate) all: Vec<String>,
+    pub(crate) taken: usize,
 }
 
 #[derive(Default)]
@@ -46,7 +54,7 @@ pub(crate) struct Extent {
 }
 
 impl Store {
-    /// Makes `dir` if it is missing.
+    /// Makes `dir` if it is missing. A store that cannot be written can still be read.
     pub fn open(dir: impl AsRef<Path>) -> Result<Self> {
         let dir = dir.as_ref();
         let dir = fs::create_dir_all(dir).and_then(|()| dir.canonicalize()).at("create", dir)?;
@@ -57,6 +65,7 @@ impl Store {
             whole: Mutex::default(),
             announced: Mutex::default(),
             inspected: Mutex::default(),
+            warnings: Mutex::default(),
         })
     }
 
@@ -106,6 +115,11 @@ impl Store {
             return Ok(None);
         }
         Ok(Some(self.objects.get(node.id)?).filter(|bytes| !is_binary(bytes)))
+    }
+
+    /// Whether a tree has come in or gone out, which the caller may then be counting on.
+    pub(crate) fn has_handled_trees(&self) -> bool {
+        !lock(&self.decoded).folders.is_empty()
     }
 
     fn remember(&self, id: TreeId, entries: Vec<Entry>) -> Arc<[Entry]> {

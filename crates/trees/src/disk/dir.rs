@@ -11,7 +11,7 @@ use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, Timespec, Timestamps};
 use rustix::io::Errno;
 
 use super::remove::{list, open_folder, remove_at};
-use super::stamps::{Key, Meta, Nanos, SECOND};
+use super::stamps::{Key, Meta, Nanos, SECOND, USER};
 use crate::error::{At, Error, Limit, Result};
 
 pub(crate) struct Dir {
@@ -49,7 +49,12 @@ impl Dir {
 
     /// Enters a folder with the usual permissions, whatever was under that name.
     pub(crate) fn claim(&self, name: &OsStr) -> Result<Self> {
-        match self.meta(name)? {
+        let found = self.meta(name)?;
+        if found.is_some_and(|meta| meta.kind == FileType::Directory && meta.owner != USER.as_raw()) {
+            // Root may work in another user's folder, but its jobs may not. Anyone else meets an error further on.
+            _ = fs::chownat(&self.fd, name, Some(*USER), Some(rustix::process::getegid()), AtFlags::SYMLINK_NOFOLLOW);
+        }
+        match found {
             Some(meta) if meta.kind == FileType::Directory && meta.permissions == 0o755 => {}
             found => {
                 if found.is_none_or(|meta| meta.kind != FileType::Directory) {

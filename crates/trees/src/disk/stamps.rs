@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{LazyLock, Mutex, PoisonError};
 
 use crucible_types::Digest;
-use rustix::fs::{FileType, Stat};
+use rustix::fs::{FileType, Stat, Uid};
 
 use crate::error::{At, Result};
 use crate::objects::{checksum, take};
@@ -22,6 +22,8 @@ use crate::objects::{checksum, take};
 pub(crate) type Nanos = i64;
 pub(crate) const SECOND: Nanos = 1_000_000_000;
 const RECORD_BYTES: usize = 5 * 8 + 32 + 1;
+
+pub(super) static USER: LazyLock<Uid> = LazyLock::new(rustix::process::geteuid);
 
 /// A hash of a relative path. A collision only costs a read, since the stamp holds the inode.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -56,6 +58,7 @@ impl Stamp {
 pub(crate) struct Meta {
     pub(crate) kind: FileType,
     pub(crate) permissions: u32,
+    pub(crate) owner: u32,
     pub(crate) stamp: Stamp,
 }
 
@@ -66,6 +69,7 @@ impl From<Stat> for Meta {
         Self {
             kind: FileType::from_raw_mode(stat.st_mode),
             permissions: stat.st_mode & 0o7777,
+            owner: stat.st_uid,
             stamp: Stamp {
                 inode: stat.st_ino as u64,
                 size: stat.st_size as u64,
@@ -101,7 +105,7 @@ pub(crate) struct Stamps {
 
 impl Stamps {
     /// A file that is missing or torn holds no stamps. Neither does one from before the last boot, when a loss of
-    /// power can have kept a file's stamp and lost its content.
+    /// power can have kept a file's stamp and lost its content, nor another user's, whose files our jobs cannot write.
     pub(crate) fn load(file: PathBuf) -> Self {
         let bytes = fs::read(&file).unwrap_or_default();
         let mut known = HashMap::with_capacity(bytes.len() / RECORD_BYTES);
@@ -165,7 +169,7 @@ fn seal(records: &[u8]) -> [u8; 4] {
     static BOOT: LazyLock<Key> = LazyLock::new(|| {
         Key::ROOT.child(OsStr::from_bytes(&fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default()))
     });
-    checksum(BOOT.0, records)
+    checksum(BOOT.0 ^ u64::from(USER.as_raw()), records)
 }
 
 fn decode(bytes: &mut &[u8]) -> Option<(Key, Known)> {

@@ -1,5 +1,6 @@
 //! Finding a repository and asking it things.
 
+use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
@@ -105,9 +106,18 @@ pub(crate) fn is_ignored(top: &Path, dir: &Path) -> Result<bool> {
     Ok(Git::new(top, "check-ignore").args(["--stdin", "-z"]).input(&path).ask()?.is_some())
 }
 
-/// The paths beneath `dir` that are tracked or not ignored.
-pub(crate) fn list_files(dir: &Path) -> Result<Vec<u8>> {
-    Git::new(dir, "ls-files").args(["-z", "--cached", "--others", "--exclude-standard"]).run()
+/// The paths beneath `dir` that are tracked or not ignored, and whether git warned of anything.
+pub(crate) fn list_files(dir: &Path) -> Result<(Vec<u8>, bool)> {
+    Git::new(dir, "ls-files").args(["-z", "--cached", "--others", "--exclude-standard"]).run_noting_warnings()
+}
+
+/// Those of the `paths`, each from `dir` and starting with `./`, that no ignore rule covers.
+pub(crate) fn unignored(dir: &Path, mut paths: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
+    let input: Vec<_> = paths.iter().flat_map(|path| path.as_os_str().as_bytes().iter().chain(&[0])).copied().collect();
+    let output = Git::new(dir, "check-ignore").args(["--no-index", "--stdin", "-z"]).input(&input).ask()?;
+    let ignored: HashSet<_> = fields(output.as_deref().unwrap_or_default()).collect();
+    paths.retain(|path| !ignored.contains(path.as_os_str().as_bytes()));
+    Ok(paths)
 }
 
 /// Whether the index of the repository around `dir` has a submodule there.

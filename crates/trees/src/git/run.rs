@@ -55,6 +55,13 @@ impl<'a> Git<'a> {
         self.feed(|stdin| stdin.write_all(input).map_err(Error::Output))
     }
 
+    /// For a command without input. Also says whether it warned of anything.
+    pub(crate) fn run_noting_warnings(self) -> Result<(Vec<u8>, bool)> {
+        let (output, _) = self.start(|_| Ok(()))?;
+        let warned = !output.stderr.is_empty();
+        Ok((self.finish(output)?, warned))
+    }
+
     /// For the commands that answer "no" with status 1.
     pub(crate) fn ask(self) -> Result<Option<Vec<u8>>> {
         let input = self.input.unwrap_or_default();

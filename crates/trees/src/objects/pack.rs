@@ -1,7 +1,7 @@
 //! One append-only file of records, shared by any number of processes.
 //!
 //! A record is a marker, a checksum seeded with its offset, a header and a payload. What a crash left half written
-//! fails its checksum and is stepped over. The index file lists only records that were synced before it was written,
+//! fails its checksum, and is cut off or stepped over. The index file lists only records that were synced before it was written,
 //! so it can be believed without reading them; the rest of the pack is verified when it is opened. The index is never
 //! synced itself, since it can be rebuilt.
 
@@ -13,8 +13,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{PoisonError, RwLock, RwLockReadGuard};
 
 use crucible_types::Digest;
+use rustix::io::Errno;
 
-use super::record::{Form, Header, checksum, take};
+use super::record::{Form, Header, Kind, checksum, take};
 use crate::error::{At, Result};
 
 const MARKER: [u8; 4] = *b"\xC7ob\x01";
@@ -40,7 +41,7 @@ struct State {
     places: HashMap<Digest, usize>,
     /// How many of `slots` are known to be synced.
     synced: usize,
-    /// How much of the pack has been read.
+    /// Where the last record ends.
     read: u64,
     losses: u64,
 }
@@ -61,17 +62,31 @@ impl State {
 pub(crate) struct Pack {
     path: PathBuf,
     file: File,
+    /// Everyone who has the pack open shares a lock on it.
     index: File,
+    /// Why the pack is open only for reading, if it is.
+    read_only: Option<Errno>,
     state: RwLock<State>,
 }
 
 impl Pack {
     pub(crate) fn open(dir: &Path) -> Result<Self> {
-        let open = |path: &Path| {
-            File::options().read(true).write(true).create(true).truncate(false).open(path).at("open", path)
+        let mut read_only = None;
+        let mut open = |path: &Path| {
+            let opened = File::options().read(true).write(true).create(true).truncate(false).open(path);
+            let opened = opened.or_else(|error| match Errno::from_io_error(&error) {
+                Some(why @ (Errno::ACCESS | Errno::PERM | Errno::ROFS)) => {
+                    read_only = Some(why);
+                    File::open(path).or(Err(error))
+                }
+                _ => Err(error),
+            });
+            opened.at("open", path)
         };
         let path = dir.join("objects.pack");
-        let pack = Self { file: open(&path)?, index: open(&dir.join("objects.index"))?, path, state: <_>::default() };
+        let (file, index) = (open(&path)?, open(&dir.join("objects.index"))?);
+        index.lock_shared().at("lock", &path)?;
+        let pack = Self { file, index, path, read_only, state: <_>::default() };
         pack.refresh()?;
         Ok(pack)
     }
@@ -115,6 +130,7 @@ impl Pack {
         record.extend(payload);
         self.locked(|state| {
             if state.places.contains_key(&header.id) == (header.form == Form::Lost) {
+                self.require_writable()?;
                 let offset = state.read;
                 let sum = checksum(offset, &record[LEAD..]);
                 record[4..LEAD].copy_from_slice(&sum);
@@ -131,6 +147,7 @@ impl Pack {
         if from == to {
             return Ok(());
         }
+        self.require_writable()?;
         self.file.sync_data().at("sync", &self.path)?;
         if from == 0 {
             for dir in self.path.ancestors().skip(1).take(2) {
@@ -155,6 +172,25 @@ impl Pack {
         })
     }
 
+    /// Cuts off what snapshots and uploads stored without ever making a candidate of it, and returns the bytes freed.
+    /// It does nothing while anyone else has the pack open, since they may be about to.
+    pub(crate) fn trim(&self) -> Result<u64> {
+        self.locked(|state| {
+            // The index may have been lost, so it alone cannot say what is needed.
+            let last = state.slots.iter().rposition(|slot| slot.header.kind == Kind::Candidate);
+            let needed = last.map_or(0, |last| last + 1).max(state.synced);
+            let Some(end) = state.slots.get(needed).map(|slot| slot.offset) else { return Ok(0) };
+            self.require_writable()?;
+            let cut = self.index.try_lock().map_or(Ok(0), |()| self.file.set_len(end).map(|()| state.read - end));
+            self.index.lock_shared().at("lock", &self.path)?;
+            self.catch_up(state).and(cut.at("shorten", &self.path))
+        })
+    }
+
+    fn require_writable(&self) -> Result<()> {
+        self.read_only.map_or(Ok(()), Err).at("write", &self.path)
+    }
+
     fn state(&self) -> RwLockReadGuard<'_, State> {
         self.state.read().unwrap_or_else(PoisonError::into_inner)
     }
@@ -162,7 +198,7 @@ impl Pack {
     /// Runs `work` with the state up to date, while no other thread or process writes.
     fn locked<T>(&self, work: impl FnOnce(&mut State) -> Result<T>) -> Result<T> {
         let mut state = self.state.write().unwrap_or_else(PoisonError::into_inner);
-        self.file.lock().at("lock", &self.path)?;
+        if self.read_only.is_some() { self.file.lock_shared() } else { self.file.lock() }.at("lock", &self.path)?;
         let result = self.catch_up(&mut state).and_then(|()| work(&mut state));
         self.file.unlock().at("unlock", &self.path)?;
         result
@@ -176,11 +212,18 @@ impl Pack {
         if state.read == 0 {
             self.load_index(state, len).at("read the index of", &self.path)?;
         }
-        while state.read < len {
-            match self.record_at(state.read)? {
-                Some(slot) => state.add(slot),
-                None => state.read = self.next_marker(state.read + 1, len)?,
-            }
+        let mut offset = state.read;
+        while offset < len {
+            offset = match self.record_at(offset)? {
+                Some(slot) => {
+                    state.add(slot);
+                    slot.end()
+                }
+                None => self.next_marker(offset + 1, len)?,
+            };
+        }
+        if state.read < len && self.read_only.is_none() {
+            self.file.set_len(state.read).at("shorten", &self.path)?;
         }
         Ok(())
     }
@@ -203,7 +246,7 @@ impl Pack {
         }
         state.synced = state.slots.len();
         // Entries past the end of a pack that was cut short would describe whatever is appended there next.
-        if state.synced * INDEX_ENTRY < bytes.len() {
+        if state.synced * INDEX_ENTRY < bytes.len() && self.read_only.is_none() {
             self.index.set_len((state.synced * INDEX_ENTRY) as u64)?;
         }
         Ok(())

@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use crucible_trees::{Error, FileTimes, Store};
+use crucible_trees::{Error, FileTimes, Store, TreeId};
 use fastrand::Rng;
 
-use crate::kit::{Files, Item, Lab, candidate, history, noise, read, write};
+use crate::kit::{Files, Item, Lab, candidate, history, noise, read, without_privilege, write};
 
 const WORKER_HOME: &str = "TREES_TEST_WORKER_HOME";
 
@@ -138,4 +138,42 @@ fn processes_share_a_store_and_may_be_killed_at_any_moment() {
         }
         lab.reopen();
     }
+}
+
+#[test]
+fn gc_frees_what_never_became_a_candidate_unless_it_still_may() {
+    let mut lab = Lab::new();
+    let (files, _) = two_candidates(&lab);
+    let (kept, pack) = (lab.snapshot(), lab.path("store/objects.pack"));
+    let len = || pack.metadata().unwrap().len();
+    let needed = len();
+    fs::write(lab.root.join("big"), noise(1, 500_000)).unwrap();
+    let big = lab.snapshot();
+    let with_big = len();
+    lab.sh("echo half a record >> ../store/objects.pack; : > ../store/objects.index");
+    assert_eq!(Store::open(lab.path("store")).unwrap().gc().unwrap() + lab.store.gc().unwrap(), 0);
+    assert_eq!(len(), with_big);
+    lab.reopen();
+    // A process that another test is starting can have a copy of the old store's lock for a moment.
+    let freed = (0..500).map(|_| lab.store.gc().unwrap()).find(|&freed| {
+        std::thread::sleep(Duration::from_millis(10));
+        freed > 0
+    });
+    assert_eq!((freed, len()), (Some(with_big - needed), needed));
+    assert_eq!((lab.files(kept), lab.snapshot()), (files, big));
+    lab.store.put_candidate(&candidate(big)).unwrap();
+}
+
+#[test]
+fn a_read_only_store_can_be_read() {
+    let lab = Lab::new();
+    two_candidates(&lab);
+    let stored = candidate(lab.snapshot());
+    lab.sh("echo half a record >> ../store/objects.pack; chmod -R a-w ../store");
+    without_privilege(|| {
+        let store = Store::open(lab.path("store")).unwrap();
+        assert_eq!(store.candidate(store.resolve(&stored.digest().hex()[..9]).unwrap()).unwrap(), stored);
+        let refusal = store.put_candidate(&candidate(TreeId::empty())).unwrap_err().to_string();
+        assert!(refusal.contains("objects.pack: Permission denied"), "{refusal}");
+    });
 }

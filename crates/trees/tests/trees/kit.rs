@@ -180,3 +180,19 @@ pub(crate) fn noise(seed: u64, len: usize) -> Vec<u8> {
     Rng::with_seed(seed).fill(&mut bytes);
     bytes
 }
+
+/// Runs `test` where the modes of files count, even for root. The processes that it starts are bound by them too.
+pub(crate) fn without_privilege(test: impl FnOnce() + Send) {
+    use rustix::thread::{CapabilitySet, capabilities, remove_capability_from_bounding_set, set_capabilities};
+    let bound = || {
+        let mut sets = capabilities(None).unwrap();
+        for overriding in [CapabilitySet::DAC_OVERRIDE, CapabilitySet::DAC_READ_SEARCH] {
+            _ = remove_capability_from_bounding_set(overriding);
+            sets.effective -= overriding;
+            sets.inheritable -= overriding;
+        }
+        set_capabilities(None, sets).unwrap();
+        test();
+    };
+    std::thread::scope(|scope| scope.spawn(bound).join().unwrap());
+}

@@ -8,4 +8,5 @@ mod on_disk;
 mod revision;
 mod snapshot;
 mod transfer;
+mod warnings;
 mod workspace;
