@@ -1,4 +1,4 @@
-//! Prints the tables of `docs/noise.md`: `cargo run --release -p crucible-noise --example simulate`.
+//! Prints the figures of `docs/noise.md`: `cargo run --release -p crucible-noise --example simulate`.
 
 #[path = "../tests/simulation/mod.rs"]
 mod simulation;
@@ -14,26 +14,45 @@ fn rate(share: f64) -> String {
     format!("{:.2}%", 100.0 * share)
 }
 
+fn worst(shares: impl IntoIterator<Item = f64>) -> String {
+    rate(shares.into_iter().fold(0.0, f64::max))
+}
+
 fn kept_and_cost(tally: &Tally) -> String {
     format!("{:.1}% ({:.2})", 100.0 * tally.better, tally.extra_runs)
 }
 
-/// The candidate that comes right after a real gain, and has none itself.
-fn after_a_gain(noise: Noise, gain: f64) -> Tally {
-    (0..30_000).filter_map(|seed| Machine::new(noise, seed).contest(RULE, [gain, 0.0]).pop()).collect()
+/// The candidate that comes right after a gain of 10σ, and has none itself.
+fn after_a_gain(noise: Noise) -> Tally {
+    (0..30_000).filter_map(|seed| Machine::new(noise, seed).contest(RULE, [10.0, 0.0]).pop()).collect()
 }
 
 fn false_keeps() {
     header("No real gain", &["noise", "in a run", "first candidate", "after a real gain", "`compare`", "extra runs"]);
     for (name, noise) in NOISES {
         let (long, first) = (tally(RULE, noise, 0.0, 100, 1000), tally(RULE, noise, 0.0, 1, 100_000));
-        let after = after_a_gain(noise, 10.0);
+        let after = after_a_gain(noise);
         let compared = tally_compare(RULE, noise, 0.0, 30_000);
         let rates = [long.better, first.better, after.better, compared.better + compared.worse].map(rate);
         println!("| {name} | {} | {:.2} |", rates.join(" | "), long.extra_runs);
     }
-    let worst = after_a_gain(Noise::CoarseTimer(0.1), 1.0);
-    println!("\nA timer that slips in 10% of runs, right after a real gain of one tick: {}", rate(worst.better));
+}
+
+/// A timer that has not slipped yet is taken for an exact score, the more so after real gains.
+fn timers() {
+    let columns = ["real gains first, in ticks", "the next candidate", "the next 20"];
+    header("No real gain, at the worst of timers that slip in 2% to 50% of runs", &columns);
+    for gains in [&[][..], &[10.0], &[1.0], &[10.0, 5.0], &[40.0, 20.0, 10.0, 5.0]] {
+        let rates = [1, 20].map(|length| {
+            let all = [gains, &vec![0.0; length]].concat();
+            let kept = |share| {
+                let run = |seed| Machine::new(Noise::CoarseTimer(share), seed).contest(RULE, all.clone());
+                (0..100_000 / length as u64).flat_map(|seed| run(seed).split_off(gains.len())).collect::<Tally>().better
+            };
+            worst([0.02, 0.05, 0.1, 0.2, 0.5].map(kept))
+        });
+        println!("| {gains:?} | {} |", rates.join(" | "));
+    }
 }
 
 fn power() {
@@ -52,17 +71,21 @@ fn power() {
 }
 
 fn limits() {
-    header("Other limits", &["`confirm_runs`", "no gain", "smallest gain by `audit`", "kept"]);
-    for max_pairs in [1, 2, 4, 8, 16, 32] {
+    let columns = ["`confirm_runs`", "no gain, in a run", "no gain, `compare`", "smallest gain by `audit`", "kept"];
+    header("Other limits, with no gain under the worst noise", &columns);
+    for max_pairs in [1, 2, 3, 4, 8, 16, 32] {
         let rule = Rule { max_pairs, ..RULE };
         let sigmas = rule.sensitivity(&[0.0, 1.0]).map_or(f64::NAN, |found| found.smallest_gain / found.noise);
-        let (none, some) = (tally(rule, Noise::Normal, 0.0, 100, 500), tally_rare(rule, Noise::Normal, sigmas, 600));
-        println!("| {max_pairs} | {} | {sigmas:.1}σ | {:.0}% |", rate(none.better), 100.0 * some.better);
+        let in_a_run = worst(NOISES.map(|(_, noise)| tally(rule, noise, 0.0, 10, 2000).better));
+        let compared = worst(NOISES.map(|(_, noise)| tally_compare(rule, noise, 0.0, 10_000).better));
+        let kept = 100.0 * tally_rare(rule, Noise::Normal, sigmas, 600).better;
+        println!("| {max_pairs} | {in_a_run} | {compared} | {sigmas:.1}σ | {kept:.0}% |");
     }
 }
 
 fn main() {
     false_keeps();
+    timers();
     power();
     limits();
 }

@@ -25,11 +25,15 @@ impl Rule {
         let repeats = repeats::between(&fresh.old, &fresh.new);
         let losses: Vec<f64> = fresh.gains.iter().map(|gain| -gain).collect();
         let left = (self.max_pairs as usize).saturating_sub(pairs.len());
-        // Luck has two directions to lead in, which one more pair pays for.
-        let runs = pairs.len() - 1;
-        let wins =
-            |old, new, gains| is_clear_lead(lead(old, new), runs, &repeats, 0, left == 0) || winnings(gains) >= ODDS;
-        let settled = widest(&repeats) == 0.0 && is_beyond_luck(runs, runs);
+        let exact = widest(&repeats) == 0.0;
+        // Luck has two directions to lead in, which one more pair pays for. An exact score that has no pair left is
+        // held to the bound in each direction alone.
+        let runs = pairs.len() - usize::from(!exact || left > 0);
+        let wins = |old, new, gains| {
+            let lead = lead(old, new);
+            is_clear_lead(lead, runs, &repeats, 0) || winnings(gains) >= ODDS || (self.max_pairs == 0 && lead > 0.0)
+        };
+        let settled = exact && is_beyond_luck(runs, runs);
         let apart = lead(&fresh.old, &fresh.new).max(lead(&fresh.new, &fresh.old)) > 0.0;
         let open =
             apart || !is_beyond_luck(runs, runs) || can_still_win(&fresh.gains, left) || can_still_win(&losses, left);

@@ -1,15 +1,14 @@
 //! One run's incumbent, what the run has learnt of its noise, and the decision on each candidate.
 
-use crate::evidence::{ODDS, is_beyond_luck, is_clear_lead, lead, surprise, winnings};
+use crate::evidence::{ODDS, is_clear_lead, lead, surprise, winnings};
 use crate::repeats::{self, Repeats};
 use crate::rule::Fresh;
 use crate::stats::{median, middle, spread, standardised};
+use crate::trust::{EXACT_SCORES, Trust};
 use crate::{Assessment, Outcome, Rule};
 
 /// The incumbent's level is the median of so many of its latest runs.
 const LATEST_RUNS: usize = 7;
-/// So many exact repeats, and no other kind, show that a score does not vary.
-const EXACT_REPEATS: usize = 6;
 /// After so many candidates in a row are dismissed unrepeated, the incumbent's level is in doubt.
 const PATIENCE: u32 = 6;
 /// The same, once a rerun has found the level right and the candidate truly worse.
@@ -23,17 +22,14 @@ pub struct Contest {
     repeats: Repeats,
     /// How many more candidates may be dismissed before the incumbent runs again.
     patience: u32,
-    /// The smallest difference yet seen between a candidate and its incumbent. No timer behind the score ticks coarser.
-    finest_step: f64,
-    /// Whether a candidate has scored exactly what this incumbent does.
-    tied: bool,
+    trust: Trust,
 }
 
 impl Contest {
     /// Starts from the first valid score of the run.
     pub fn new(rule: Rule, baseline: f64) -> Self {
         let incumbent = vec![rule.merit(baseline)];
-        Self { rule, incumbent, repeats: Repeats::default(), patience: 0, finest_step: f64::INFINITY, tied: false }
+        Self { rule, incumbent, repeats: Repeats::default(), patience: 0, trust: Trust::new() }
     }
 
     /// The incumbent's score, as its latest runs have it.
@@ -60,10 +56,8 @@ impl Contest {
         let usual = spread(&self.repeats.at_least(level));
         let moved = !pairs.is_empty() && (level - median(fresh.old.iter().copied())).abs() > 2.0 * usual;
         let really_lost = self.repeats.len() > 0 && median(fresh.gains.iter().copied()) < -0.7 * usual;
-        if first != level {
-            self.finest_step = self.finest_step.min((first - level).abs());
-        } else if self.repeats.are_exact() {
-            self.tied = true;
+        self.trust.record(first - level, !pairs.is_empty(), kept);
+        if first == level && self.repeats.are_exact() {
             self.repeats.extend(&[level, first]);
         }
         let (old, new) = self.runs(first, &fresh);
@@ -78,7 +72,6 @@ impl Contest {
         };
         if kept {
             self.incumbent = if pairs.is_empty() { vec![first] } else { fresh.new };
-            self.tied = false;
         } else if moved {
             self.incumbent = old;
         } else {
@@ -108,22 +101,16 @@ impl Contest {
         first > level && first - level >= self.rule.margin(level) - spread(&self.repeats.at_least(level))
     }
 
-    /// Whether a gain can be believed from one run, because the score has never varied.
-    fn needs_no_rerun(&self, gain: f64) -> bool {
-        // A coarse timer also repeats itself, and then slips by one tick. So a gain must be more than a tick, or be the
-        // next step of a score that has been climbing by such steps, until the repeats are too many for a slip.
-        let ticks = if self.tied { 1.5 } else { 1.0 - 1e-6 };
-        let no_slip = gain >= ticks * self.finest_step || is_beyond_luck(1, self.repeats.len());
-        self.repeats.len() >= EXACT_REPEATS && self.repeats.are_exact() && no_slip
-    }
-
     /// Decides whether a first score is worth any reruns.
     fn screen(&self, first: f64) -> Assessment {
         let (level, promising) = (self.level(), self.is_promising(first));
         let gain = first - level;
-        let level_is_sure = self.repeats.are_exact() && self.incumbent.len() > 1;
-        let in_doubt = self.patience == 0 && !level_is_sure;
-        let rerun = if promising { !self.needs_no_rerun(gain) } else { in_doubt };
+        let rerun = match (self.repeats.show_exactness(), promising) {
+            (true, true) => !self.trust.believes(gain, &self.repeats),
+            (true, false) => self.trust.doubts_incumbent(gain),
+            (false, true) => true,
+            (false, false) => self.patience == 0 && !(self.repeats.are_exact() && self.incumbent.len() > 1),
+        };
         if rerun && self.rule.max_pairs > 0 {
             return Assessment::NeedPair;
         }
@@ -141,7 +128,7 @@ impl Contest {
         let (old, new) = self.runs(first, fresh);
         let present = repeats::between(&old, &new);
         let last_pair = fresh.gains.len() >= self.rule.max_pairs as usize;
-        let outcome = if self.is_proven(&new, fresh, &present, last_pair) {
+        let outcome = if self.is_proven(&new, fresh, &present) || self.is_exact_gain(&old, &new) {
             Outcome::Better
         } else if !last_pair && self.is_worth_another_pair(first, fresh, &present) {
             return Assessment::NeedPair;
@@ -157,15 +144,26 @@ impl Contest {
     }
 
     /// `new` is every run of the candidate. Its first can spoil a lead, and can never stand in for a fresh run.
-    fn is_proven(&self, new: &[f64], fresh: &Fresh, present: &[f64], last_pair: bool) -> bool {
+    fn is_proven(&self, new: &[f64], fresh: &Fresh, present: &[f64]) -> bool {
         let level = self.level();
         let earlier = self.repeats.at_most(level);
         let lead = lead(&[&[level], &fresh.old[..]].concat(), new);
         // A burst of load slows the incumbent's run of a pair, but cannot make the candidate beat its known level.
         let sure: Vec<f64> = fresh.gains.iter().zip(&fresh.new).map(|(gain, new)| gain.min(new - level)).collect();
-        is_clear_lead(lead, new.len(), &[&earlier, present].concat(), earlier.len(), last_pair)
+        is_clear_lead(lead, new.len(), &[&earlier, present].concat(), earlier.len())
             || winnings(&fresh.gains) >= ODDS
             || (!self.repeats.are_exact() && surprise(&sure, &earlier, present) >= ODDS / 2.0)
+    }
+
+    /// Whether a score that had shown itself exact still is after these runs, in which the candidate leads.
+    fn is_exact_gain(&self, old: &[f64], new: &[f64]) -> bool {
+        if !self.repeats.show_exactness() || lead(old, new) <= 0.0 {
+            return false;
+        }
+        let mut repeats = self.repeats.clone();
+        repeats.extend(old);
+        repeats.extend(new);
+        repeats.are_exact() && repeats.scores() >= EXACT_SCORES
     }
 
     /// Giving up keeps nothing, so here the first score may count.

@@ -23,11 +23,8 @@ pub(crate) fn lead(old: &[f64], new: &[f64]) -> f64 {
 }
 
 /// Whether a lead settles the matter. `repeats` are all that are known, `earlier` of them from before this comparison.
-pub(crate) fn is_clear_lead(lead: f64, runs: usize, repeats: &[f64], earlier: usize, last_pair: bool) -> bool {
-    let noise = widest(repeats);
-    // A limit of one or two pairs would otherwise throw away even the gains of a score that never varies.
-    let overwhelming = last_pair && lead > 30.0 * noise;
-    overwhelming || (lead > noise && is_beyond_luck(runs, runs + earlier))
+pub(crate) fn is_clear_lead(lead: f64, runs: usize, repeats: &[f64], earlier: usize) -> bool {
+    lead > widest(repeats) && is_beyond_luck(runs, runs + earlier)
 }
 
 /// What a stake of 1 has become by betting that the candidate wins each pair. Between equals the order of a pair is all

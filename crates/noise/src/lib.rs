@@ -10,6 +10,7 @@ mod evidence;
 mod repeats;
 mod rule;
 mod stats;
+mod trust;
 
 pub use compare::Sensitivity;
 pub use contest::Contest;

@@ -1,9 +1,11 @@
 //! What is known of the noise: the differences between successive runs of one digest.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 
 /// Older repeats are forgotten, since machines change.
 const REMEMBERED: usize = 128;
+/// What three pairs give, with the two first scores.
+const EXACT_REPEATS: usize = 6;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Repeats(VecDeque<Repeat>);
@@ -31,6 +33,16 @@ impl Repeats {
 
     pub(crate) fn are_exact(&self) -> bool {
         self.0.iter().all(|repeat| repeat.size == 0.0)
+    }
+
+    /// Whether there are enough of them, all exact, to show that the score does not vary.
+    pub(crate) fn show_exactness(&self) -> bool {
+        self.len() >= EXACT_REPEATS && self.are_exact()
+    }
+
+    /// How many different scores they were seen at.
+    pub(crate) fn scores(&self) -> usize {
+        self.0.iter().map(|repeat| repeat.magnitude.to_bits()).collect::<HashSet<_>>().len()
     }
 
     /// The most that each would have been near `level`. Noise may be constant or in proportion to the score, and

@@ -46,6 +46,62 @@ fn an_exact_score_pays_once_to_show_it() {
     assert_eq!(exact(HIGHER, 0.1, &[0.2, 0.3, 0.4]), [(true, 3), (true, 0), (true, 0)]);
 }
 
+/// The pairs that a score which never varies costs in all. Exactly its gains must be kept.
+fn exact_cost(scores: impl IntoIterator<Item = f64>) -> usize {
+    let scores: Vec<f64> = scores.into_iter().collect();
+    let mut best = scores[0];
+    let mut total = 0;
+    for (&score, (kept, pairs)) in scores[1..].iter().zip(exact(HIGHER, best, &scores[1..])) {
+        assert_eq!(kept, score > best, "{score} in {scores:?}");
+        best = best.max(score);
+        total += pairs;
+    }
+    total
+}
+
+#[test]
+fn an_exact_score_costs_the_same_however_many_gains_it_has() {
+    let equal: fn(f64) -> f64 = |n| n;
+    let shapes = [(equal, 3), (|n| n * n, 3), (f64::exp2, 3), (|n| 100f64.powf(n), 4), (|n| -1.0 / n, 4)];
+    for (shape, pairs) in shapes {
+        for gains in [10, 100] {
+            let climb = || (1..=gains).map(|n| shape(f64::from(n)));
+            assert_eq!(exact_cost(climb()), pairs);
+            for setbacks in [&[0.0][..], &[0.5], &[0.5, 0.0], &[0.0, 0.5], &[0.0, 0.0], &[0.5, 0.25]] {
+                let then_setbacks = |top: f64| [0.0].iter().chain(setbacks).map(move |less| top - less * top.abs());
+                let cost = exact_cost(climb().flat_map(|top| then_setbacks(top).collect::<Vec<_>>()));
+                assert!(cost <= 7, "{cost} pairs for {gains} gains from {} with {setbacks:?}", shape(1.0));
+            }
+        }
+    }
+}
+
+/// An exact score that has climbed from 1 to 4, the last two gains on one reading.
+fn climbed() -> Contest {
+    let mut contest = Contest::new(HIGHER, 1.0);
+    for score in [2.0, 3.0, 4.0] {
+        judge(&mut contest, score, || (score - 1.0, score));
+    }
+    contest
+}
+
+#[test]
+fn a_wild_reading_of_an_exact_score_is_not_kept() {
+    let mut contest = climbed();
+    assert_eq!(judge(&mut contest, 99.0, || (4.0, 4.0)).0.outcome, Outcome::Indistinguishable);
+    assert_eq!(judge(&mut contest, 5.0, || (4.0, 5.0)).0.outcome, Outcome::Better);
+}
+
+#[test]
+fn an_incumbent_kept_on_a_lucky_reading_is_found_out_by_its_second_loser() {
+    let mut contest = climbed();
+    assert_eq!(judge(&mut contest, 9.0, || unreachable!()).0.outcome, Outcome::Better);
+    assert_eq!(judge(&mut contest, 5.0, || unreachable!()).0.outcome, Outcome::Worse);
+    assert_eq!(judge(&mut contest, 6.0, || (4.0, 6.0)).0.outcome, Outcome::Better);
+    assert!(contest.best() == 6.0 && contest.noise() > Some(0.0));
+    assert_eq!(contest.assess(8.0, &[]), Assessment::NeedPair);
+}
+
 #[test]
 fn one_tick_after_ties_may_be_a_timer_that_slipped() {
     let mut contest = Contest::new(HIGHER, 10.0);
@@ -72,12 +128,22 @@ fn a_lucky_first_score_is_neither_evidence_nor_recorded() {
 }
 
 #[test]
-fn small_limits_still_keep_exact_gains() {
-    for max_pairs in 0..3 {
-        assert_eq!(exact(Rule { max_pairs, ..HIGHER }, 1.0, &[2.0]), [(true, max_pairs as usize)]);
+fn small_limits_keep_exact_gains_once_luck_is_ruled_out() {
+    for (max_pairs, undecided) in [(0, 0), (1, 3), (2, 1), (3, 0)] {
+        let found = exact(Rule { max_pairs, ..HIGHER }, 1.0, &[2.0, 3.0, 4.0, 5.0, 6.0, 7.0]);
+        for (index, (kept, _)) in found.into_iter().enumerate() {
+            assert_eq!(kept, index >= undecided, "candidate {index} with {max_pairs} pairs");
+        }
     }
-    let mut contest = Contest::new(Rule { max_pairs: 1, ..HIGHER }, 100.0);
-    assert_eq!(judge(&mut contest, 103.0, || (101.0, 104.0)).0.outcome, Outcome::Indistinguishable);
+}
+
+#[test]
+fn too_few_pairs_decide_no_comparison() {
+    for max_pairs in 0..6 {
+        let (found, _) = settle(|| (1.0, 2.0), |pairs| Rule { max_pairs, ..HIGHER }.compare(pairs));
+        let expected = if (1..4).contains(&max_pairs) { Outcome::Indistinguishable } else { Outcome::Better };
+        assert_eq!(found.outcome, expected, "{max_pairs} pairs");
+    }
 }
 
 #[test]

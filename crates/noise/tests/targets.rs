@@ -2,6 +2,7 @@
 
 mod simulation;
 
+use crucible_noise::Rule;
 use simulation::{Machine, NOISES, Noise, RULE, Tally, tally, tally_compare, tally_rare};
 
 #[test]
@@ -18,6 +19,18 @@ fn luck_is_rarely_kept_without_a_history() {
         let (first, compared) = (tally(RULE, noise, 0.0, 1, 3000), tally_compare(RULE, noise, 0.0, 1500));
         assert!(first.better <= 0.005, "{noise:?}: {first:?}");
         assert!(compared.better <= 0.005 && compared.worse <= 0.005, "{noise:?}: {compared:?}");
+    }
+}
+
+#[test]
+fn luck_is_rarely_kept_under_a_small_limit() {
+    for rule in [1, 2].map(|max_pairs| Rule { max_pairs, ..RULE }) {
+        for noise in [Noise::Normal, Noise::TwoModes, Noise::CoarseTimer(0.5)] {
+            let tallies = [tally(rule, noise, 0.0, 1, 500), tally(rule, noise, 0.0, 10, 300)];
+            let compared = tally_compare(rule, noise, 0.0, 500);
+            assert!(tallies.iter().all(|found| found.better <= 0.005), "{rule:?}, {noise:?}: {tallies:?}");
+            assert!(compared.better + compared.worse <= 0.005, "{rule:?}, {noise:?}: {compared:?}");
+        }
     }
 }
 
