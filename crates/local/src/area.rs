@@ -16,6 +16,9 @@ const TO_AREA: &str = "local/outside";
 /// In such an area: a link back to its state.
 const TO_STATE: &str = "state";
 
+/// In an area: the folder for workspaces.
+pub(crate) const WORK: &str = "work";
+
 pub(crate) struct Area {
     pub(crate) dir: PathBuf,
     /// Overlays work here. Otherwise attempts get copies.
@@ -50,6 +53,11 @@ impl Area {
 /// The lock of `area/part/name`, which outlasts it.
 pub(crate) fn lock_of(area: &Path, part: &str, name: impl std::fmt::Display) -> PathBuf {
     area.join("locks").join(format!("{part}-{name}"))
+}
+
+/// Shared by all who have been given the folder for workspaces.
+pub(crate) fn work_lock(area: &Path) -> PathBuf {
+    lock_of(area, WORK, "all")
 }
 
 /// The places for this user's outside areas, best first. `/tmp` is often memory.

@@ -6,16 +6,16 @@ use std::sync::Arc;
 use crucible_broker::{Build, BuildOrder, Fault, Origin, Watch};
 use crucible_sandbox::Io;
 use crucible_trees::{Candidate, Store};
-use crucible_types::{Digest, JobLog, log_tail};
+use crucible_types::{Digest, log_tail};
 
-use crate::built::{Built, Draft, Notes, Shelf};
+use crate::built::{Built, Draft, Notes, Shelf, Tally};
 use crate::copied::{Scene, Stage};
 use crate::fault::{OrTransport, disk_full};
 use crate::gpus::Lease;
 use crate::host::{Ground, Host, Launch, shell_command};
 use crate::layout::Layout;
 use crate::lock::wait_for;
-use crate::out::close_log;
+use crate::out::Log;
 use crate::site::Env;
 use crate::{layered, times};
 
@@ -40,7 +40,8 @@ impl Builder<'_> {
         let Ground { paths, area, .. } = self.ground;
         let places =
             [Some(&paths.checkout), paths.home.as_ref(), Some(&area.dir)].map(|path| path.map(|path| path.as_os_str()));
-        Digest::of_json(&(what, self.host.identity, self.fingerprint, area.layered, places))
+        let user = rustix::process::geteuid().as_raw();
+        Digest::of_json(&(what, self.host.identity, self.fingerprint, area.layered, places, user))
     }
 
     pub(crate) fn find(&self) -> Result<Option<Built>, Fault> {
@@ -57,9 +58,9 @@ impl Builder<'_> {
         })?;
         let Some(mut draft) = draft else { return Ok(ready(Origin::Reused)) };
         let origin = match shelf.was_ever_built(key) {
-            true => {
-                Origin::Rebuilt("its built tree had been removed, so it was built again from the stored source".into())
-            }
+            true => Origin::Rebuilt(
+                "its built tree had been removed or damaged, so it was built again from the stored source".into(),
+            ),
             false => Origin::Built,
         };
         let failure = self.make(&mut draft, |layout| self.run(command, layout, order, watch))?;
@@ -108,7 +109,8 @@ impl Builder<'_> {
             None => layered::trim(&draft.dir).map(|()| Vec::new()),
         };
         let changed = changed.or_transport(KEEP)?.into_iter().map(Into::into).collect();
-        let notes = Notes { source: *source, times, stage: number, changed, parts: Vec::new() };
+        let notes =
+            Notes { source: *source, times, stage: number, changed, parts: Vec::new(), tally: Tally::default() };
         self.shelf().commit(draft, notes).or_transport(KEEP)?;
         stage.map_or(Ok(()), |stage| stage.label(draft.key)).or_transport(KEEP)?;
         succession.inspect(|succession| self.shelf().set_latest(*succession, draft.key));
@@ -127,10 +129,10 @@ impl Builder<'_> {
             gpus: Lease::default(),
             limit: Some(order.limit),
         };
-        let mut log = JobLog::new(order.log.clone());
+        let mut log = Log::new(&order.log);
         let io = Io::Captured { stdin: &[], stdout: &mut log, stderr: None };
         let outcome = host.with_slot(ground, |slot| host.run(ground, slot, launch, io, &watch.stop));
-        let outcome = close_log(log, outcome)?;
+        let outcome = log.close(outcome)?;
         if outcome.disk_full {
             return Err(disk_full());
         }

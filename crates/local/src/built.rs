@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 
 use crucible_trees::{FileTimes, TreeId, remove_all};
@@ -11,6 +11,7 @@ use crucible_types::Digest;
 use serde::{Deserialize, Serialize};
 
 use crate::area::lock_of;
+use crate::copy::changed_at;
 use crate::lock::{self, Hold, Lock};
 
 pub(crate) const NOTES: &str = "notes.json";
@@ -27,6 +28,35 @@ pub(crate) struct Notes {
     pub(crate) changed: Vec<OsString>,
     /// What must be in the folder.
     pub(crate) parts: Vec<OsString>,
+    pub(crate) tally: Tally,
+}
+
+/// Enough to tell that files were removed from a build's folder or cut short, or that it has changed hands.
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Tally {
+    entries: u64,
+    bytes: u64,
+    owner: u32,
+}
+
+impl Tally {
+    /// Counts what can be read, apart from the notes.
+    fn of(dir: &Path, parts: &[OsString]) -> Self {
+        let mut tally = Self { owner: fs::metadata(dir).map_or(0, |found| found.uid()), ..Self::default() };
+        let mut unseen: Vec<_> = parts.iter().map(|part| dir.join(part)).collect();
+        while let Some(folder) = unseen.pop() {
+            for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+                let Ok(found) = entry.metadata() else { continue };
+                tally.entries += 1;
+                if found.is_dir() {
+                    unseen.push(entry.path());
+                } else {
+                    tally.bytes = tally.bytes.wrapping_add(found.len());
+                }
+            }
+        }
+        tally
+    }
 }
 
 /// A finished build, safe from `gc` while this lives.
@@ -34,12 +64,30 @@ pub(crate) struct Built {
     pub(crate) key: Digest,
     pub(crate) dir: PathBuf,
     pub(crate) notes: Notes,
+    /// When the notes were written, which tells this build from a later one in its place.
+    noted: (i64, i64),
     _in_use: Lock,
 }
 
 impl Built {
-    pub(crate) fn is_whole(&self) -> bool {
-        self.notes.parts.iter().all(|part| self.dir.join(part).exists()) && self.dir.join(NOTES).exists()
+    /// A glance, which costs the same for any tree.
+    pub(crate) fn is_there(&self) -> bool {
+        self.notes.parts.iter().all(|part| self.dir.join(part).exists()) && self.has_its_notes()
+    }
+
+    fn has_its_notes(&self) -> bool {
+        let are_these = |found: fs::Metadata| changed_at(&found) == self.noted && found.uid() == self.notes.tally.owner;
+        fs::metadata(self.dir.join(NOTES)).is_ok_and(are_these)
+    }
+
+    /// Looks at every file. A build that is not whole stops counting as one.
+    pub(crate) fn verify(&self) -> bool {
+        let is_whole = Tally::of(&self.dir, &self.notes.parts) == self.notes.tally;
+        let is_there = self.is_there();
+        if is_there && !is_whole {
+            _ = fs::remove_file(self.dir.join(NOTES));
+        }
+        is_there && is_whole
     }
 
     pub(crate) fn changed(&self) -> Vec<PathBuf> {
@@ -72,12 +120,10 @@ impl Shelf<'_> {
 
     pub(crate) fn open(&self, key: Digest) -> io::Result<Option<Built>> {
         let dir = self.dir(key);
-        if !dir.join(NOTES).exists() {
-            return Ok(None);
-        }
+        let Ok(noted) = fs::metadata(dir.join(NOTES)).map(|found| changed_at(&found)) else { return Ok(None) };
         let _in_use = self.in_use(key)?;
         let notes = fs::read(dir.join(NOTES)).ok().and_then(|json| serde_json::from_slice(&json).ok());
-        Ok(notes.map(|notes| Built { key, dir, notes, _in_use }).filter(Built::is_whole))
+        Ok(notes.map(|notes| Built { key, dir, notes, noted, _in_use }).filter(Built::is_there))
     }
 
     /// The right to build `key`, in an empty folder. `None` while someone else has it, or if they have just built it.
@@ -97,6 +143,7 @@ impl Shelf<'_> {
 
     pub(crate) fn commit(&self, draft: &mut Draft, mut notes: Notes) -> io::Result<()> {
         notes.parts = fs::read_dir(&draft.dir)?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<_>>()?;
+        notes.tally = Tally::of(&draft.dir, &notes.parts);
         // After a power cut, notes beside files that never reached the disk would be measured as the candidate.
         sync_tree(&draft.dir)?;
         let unfinished = draft.dir.join("notes.new");

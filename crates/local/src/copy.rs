@@ -71,7 +71,8 @@ fn lay_at(from: &Path, to: &Path, put: &mut Put, depth: usize) -> io::Result<()>
         Some(source) if source.is_dir() => {
             // A copy's folders stay open to their owner, who has to work in them.
             let mode = source.mode() & 0o777 | 0o700;
-            if there.is_some_and(|there| there.is_dir() && there.mode() & 0o1777 == mode) && !has_attributes(to) {
+            let fits = |there: Metadata| there.is_dir() && there.mode() & 0o1777 == mode && there.uid() == source.uid();
+            if there.is_some_and(fits) && !has_attributes(to) {
                 for entry in fs::read_dir(to)? {
                     let name = entry?.file_name();
                     if look(&from.join(&name))?.is_none() {

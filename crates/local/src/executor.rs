@@ -12,16 +12,16 @@ use crucible_broker::{Build, BuildOrder, Executor, Fault, Job, Substrate, Watch}
 use crucible_manifest::{JobKind, JobTemplate};
 use crucible_sandbox::{Access, Io, Isolation, Outcome};
 use crucible_trees::{Candidate, FileTimes, Folder, Layers, Store, TreeId};
-use crucible_types::{Digest, End, Id, JobLog, LastObjectLine, Measurement, Out, Stop};
+use crucible_types::{Digest, End, Id, LastObjectLine, Measurement, Out, Stop};
 
 use crate::build::Builder;
 use crate::built::Built;
 use crate::copied::{Scene, Stage};
-use crate::fault::{OrTransport, disk_full};
+use crate::fault::{OrTransport, disk_full, removed};
 use crate::host::{Ground, Host, Launch, shell_command};
 use crate::layout::Layout;
 use crate::lock::{guard, wait_for};
-use crate::out::{self, Tee};
+use crate::out::{self, Log, Tee};
 use crate::site::Env;
 use crate::{gc, layered, times};
 
@@ -49,7 +49,22 @@ struct Ready {
 struct Layered {
     layout: Layout,
     reference: PathBuf,
-    _held: (Layers, Folder),
+    held: (Layers, Folder),
+}
+
+impl Ready {
+    /// For when a job has failed: whether what it was given is still on disk.
+    fn verify(&self) -> Result<(), Fault> {
+        if let Some(built) = self.built.as_ref().filter(|built| !built.verify()) {
+            let dir = built.dir.display();
+            return Err(Fault::Transport(format!(
+                "the built tree {dir} was damaged or removed, and will be built again"
+            )));
+        }
+        let held = self.layered.iter().map(|layered| &layered.held);
+        let mut dirs = held.flat_map(|(source, reference)| source.dirs().into_iter().chain([reference.path()]));
+        dirs.find(|dir| !dir.exists()).map_or(Ok(()), |dir| Err(removed(dir)))
+    }
 }
 
 /// A job, or a shell in its place.
@@ -87,7 +102,7 @@ impl LocalExecutor {
         self.attempt(attempt, Io::User, &Watch::quiet(stop.clone()), |outcome, _| Ok(outcome.end))
     }
 
-    /// Frees the built trees, private copies and scratch folders that nobody is using, and returns the bytes freed.
+    /// Frees the built trees, private copies, workspaces and scratch folders that nobody is using, and returns the bytes freed.
     pub fn gc(&self) -> io::Result<u64> {
         *guard(&self.last) = None;
         self.host.slots.close();
@@ -109,7 +124,7 @@ impl LocalExecutor {
     fn ready(&self, digest: Digest) -> Result<Option<Arc<Ready>>, Fault> {
         let mut last = guard(&self.last);
         // Letting go of another candidate first lets the store turn its folders into this one's.
-        *last = last.take().filter(|last| last.digest == digest && last.built.as_ref().is_none_or(Built::is_whole));
+        *last = last.take().filter(|last| last.digest == digest && last.built.as_ref().is_none_or(Built::is_there));
         if last.is_some() {
             return Ok(last.clone());
         }
@@ -132,7 +147,7 @@ impl LocalExecutor {
         let mut layout = layered::for_task(ground, &source, built.as_ref().map(|built| &*built.dir));
         layout.view.edition = Id::random().0;
         let reference = layout.lend("reference", Access::Read, folder.path());
-        Ok(Layered { layout, reference, _held: (source, folder) })
+        Ok(Layered { layout, reference, held: (source, folder) })
     }
 
     /// Runs the attempt, and hands `collect` the outcome and the real path of `$OUT`.
@@ -224,7 +239,7 @@ impl Executor for LocalExecutor {
         let (argv, limit) = (shell_command(&template.command), Some(job.limit));
         let attempt = Attempt { ready: &ready, task, template, argv, limit, env: Env::new() };
 
-        let log = RefCell::new(JobLog::new(job.log.clone()));
+        let log = RefCell::new(Log::new(&job.log));
         let mut verdict = matches!(template.kind, JobKind::Verdict { .. }).then(LastObjectLine::default);
         let mut stderr = verdict.is_some().then_some(Tee { log: &log, verdict: None });
         let mut stdout = Tee { log: &log, verdict: verdict.as_mut() };
@@ -238,14 +253,30 @@ impl Executor for LocalExecutor {
             };
             Ok(outcome)
         });
-        let Outcome { end, secs, disk_full: was_full, .. } = out::close_log(log.into_inner(), outcome)?;
+        let Outcome { end, secs, disk_full: was_full, .. } = log.into_inner().close(outcome)?;
         // On a full disk even a tidy `"pass": false` may be the machine's doing.
         if was_full {
-            Err(disk_full())
-        } else {
-            Ok(Measurement { end, out: verdict.map_or(out, LastObjectLine::finish), secs })
+            return Err(disk_full());
         }
+        let measured = Measurement { end, out: verdict.map_or(out, LastObjectLine::finish), secs };
+        if may_have_failed(&measured) {
+            ready.verify().inspect_err(|_| {
+                *guard(&self.last) = None;
+                self.host.forget();
+            })?;
+        }
+        Ok(measured)
     }
+}
+
+/// This only decides whether to look at the job's files again, which is too slow for every job. Grading is not done here.
+fn may_have_failed(measured: &Measurement) -> bool {
+    !measured.end.is_success()
+        || match &measured.out {
+            Out::Text(json) => json.contains("false"),
+            Out::Trace(_) => false,
+            _ => true,
+        }
 }
 
 /// Where a job without the network reaches its broker, if it has one.

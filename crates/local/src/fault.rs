@@ -1,6 +1,8 @@
 //! Failures of this machine, as the broker knows them.
 
 use std::fmt::Display;
+use std::io;
+use std::path::Path;
 
 use crucible_broker::Fault;
 
@@ -15,6 +17,10 @@ impl<T, E: Display> OrTransport<T> for Result<T, E> {
     }
 }
 
+pub(crate) fn about(path: &Path, error: &io::Error) -> io::Error {
+    io::Error::new(error.kind(), format!("{}: {error}", path.display()))
+}
+
 pub(crate) fn from_sandbox(error: crucible_sandbox::Error) -> Fault {
     use crucible_sandbox::Error;
     match error {
@@ -26,4 +32,8 @@ pub(crate) fn from_sandbox(error: crucible_sandbox::Error) -> Fault {
 
 pub(crate) fn disk_full() -> Fault {
     Fault::Transport("no space left on the disk that the command writes to".into())
+}
+
+pub(crate) fn removed(dir: &Path) -> Fault {
+    Fault::Transport(format!("{} was removed while the command ran", dir.display()))
 }

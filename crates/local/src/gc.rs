@@ -20,6 +20,9 @@ pub(crate) fn collect(state: &Path) -> io::Result<u64> {
     let entries = |dir: &Path| fs::read_dir(dir).into_iter().flatten().flatten();
     let mut freed = 0;
     for area in Area::all_of(state) {
+        if let Some(_unused) = try_lock(&area::work_lock(&area), Hold::Alone)? {
+            freed += free(&area.join(area::WORK))?;
+        }
         for part in ["slots", "built", "stages"] {
             for entry in entries(&area.join(part)) {
                 if let Some(_unused) = try_lock(&lock_of(&area, part, entry.file_name().display()), Hold::Alone)? {

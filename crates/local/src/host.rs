@@ -17,11 +17,11 @@ use crucible_sandbox::{Access, Command, Io, Isolation, Outcome};
 use crucible_types::{Digest, End, Stop};
 
 use crate::area::{self, Area};
-use crate::fault::{OrTransport, from_sandbox};
+use crate::fault::{OrTransport, from_sandbox, removed};
 use crate::gpus::{Lease, Pool};
 use crate::grants::{self, Grant, Kind};
 use crate::layout::Layout;
-use crate::lock::guard;
+use crate::lock::{Hold, Lock, guard, lock};
 use crate::site::{Env, Paths, Site, resolved};
 use crate::slot::{Slot, Slots};
 use crate::{environment, pyenv};
@@ -47,6 +47,7 @@ pub struct Host {
     pub(crate) gpus: Pool,
     pub(crate) slots: Slots,
     ground: Mutex<Option<Arc<Ground>>>,
+    at_work: Mutex<Option<Lock>>,
 }
 
 /// What takes some looking around, and is only needed once something runs.
@@ -82,7 +83,7 @@ impl Host {
         let passed: BTreeSet<_> = profile.local.pass_env.iter().filter_map(value).collect();
         let identity = Digest::of_json(&(machine(), models, isolation, profile.local.network, passed));
         let (profile, slots, ground) = (profile.clone(), Slots::default(), Mutex::default());
-        Ok(Self { site, profile, isolation, identity, gpus, slots, ground })
+        Ok(Self { site, profile, isolation, identity, gpus, slots, ground, at_work: Mutex::default() })
     }
 
     pub fn site(&self) -> &Site {
@@ -96,7 +97,7 @@ impl Host {
         let readable: BTreeSet<_> = local.readable.iter().map(|path| (path.as_os_str(), path.exists())).collect();
         Substrate {
             identity: self.identity,
-            limits: Digest::of_json(&(writable, readable)),
+            limits: Digest::of_json(&(writable, readable, crucible_sandbox::inherited_limits(), self.shortage())),
             deadline: self.profile.deadline,
             isolation: self.isolation.name().into(),
             unguarded: crucible_sandbox::unguarded(self.isolation).into_iter().map(String::from).collect(),
@@ -110,9 +111,20 @@ impl Host {
         }
     }
 
+    /// Of room, on the fullest disk that jobs may write to. Without namespaces they may work outside the state.
+    fn shortage(&self) -> Option<usize> {
+        let outside = area::bases().take(usize::from(!self.mounts()));
+        let writable = self.profile.local.writable.iter().filter(|path| !is_device(path)).cloned();
+        let disks = outside.chain(writable).chain([self.site.state.root().to_owned()]);
+        disks.map(|dir| crucible_sandbox::shortage(&dir)).max()
+    }
+
     /// A folder for workspaces, hidden like the state. A tool that searches its parents never meets the checkout.
+    /// It is safe from `gc` while this host lives.
     pub fn work_area(&self) -> io::Result<PathBuf> {
-        let dir = self.ground().map_err(io::Error::other)?.area.dir.join("work");
+        let ground = self.ground().map_err(io::Error::other)?;
+        *guard(&self.at_work) = Some(lock(&area::work_lock(&ground.area.dir), Hold::Shared)?);
+        let dir = ground.area.dir.join(area::WORK);
         fs::create_dir_all(&dir).map(|()| dir)
     }
 
@@ -191,11 +203,14 @@ impl Host {
         let locks: Vec<_> = gpus.locks.iter().map(AsFd::as_fd).collect();
         let sandbox = slot.sandbox(self.isolation, network).map_err(from_sandbox)?;
         let mut outcome = sandbox.run(&layout.view, &command, io, &locks, stop).map_err(from_sandbox)?;
+        if slot.is_gone() {
+            return Err(removed(&ground.area.dir));
+        }
         slot.litter.append(&mut outcome.litter);
         // A service manager or a batch system ends the engine and its jobs with one signal, in any order.
         const TERMINATED: i32 = rustix::process::Signal::TERM.as_raw();
         let terminated = outcome.end == End::Signal(TERMINATED) || outcome.end == End::Exit(128 + TERMINATED);
-        if terminated && stop.wait(Duration::from_millis(100)) { Err(Fault::Cancelled) } else { Ok(outcome) }
+        if terminated && stop.wait(Duration::from_secs(1)) { Err(Fault::Cancelled) } else { Ok(outcome) }
     }
 }
 

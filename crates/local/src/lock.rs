@@ -8,6 +8,8 @@ use std::time::Duration;
 
 use crucible_broker::{Fault, Watch};
 
+use crate::fault::about;
+
 /// A blocking `flock` cannot be stopped, so waiting is done by looking again.
 const LOOK_AGAIN: Duration = Duration::from_millis(20);
 
@@ -33,7 +35,7 @@ impl Drop for Lock {
 
 /// The file is made if need be, and must never be removed.
 fn open(path: &Path) -> io::Result<File> {
-    OpenOptions::new().read(true).append(true).create(true).open(path)
+    OpenOptions::new().read(true).append(true).create(true).open(path).map_err(|error| about(path, &error))
 }
 
 /// `None` if someone else has it.

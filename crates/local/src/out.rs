@@ -10,7 +10,7 @@ use crucible_broker::Fault;
 use crucible_sandbox::Outcome;
 use crucible_types::{JobLog, LastObjectLine, MAX_OUT_BYTES, Out};
 
-use crate::fault::OrTransport;
+use crate::fault::{OrTransport, about};
 
 /// `$OUT` if it is a regular file with something in it, else what is wrong with it. A link is never followed.
 fn inspect(out: &Path) -> io::Result<Result<Metadata, Out>> {
@@ -55,23 +55,47 @@ pub(crate) fn take_trace(out: &Path, artifact: &Path) -> io::Result<Out> {
     Ok(Out::Trace(found.len()))
 }
 
-/// Finishes a command's log, however the command went.
-pub(crate) fn close_log(mut log: JobLog, outcome: Result<Outcome, Fault>) -> Result<Outcome, Fault> {
-    let noted = match &outcome {
-        Ok(Outcome { runaway: true, .. }) => writeln!(log, "\n[crucible: killed for starting processes without end]"),
-        _ => Ok(()),
-    };
-    let finished = noted.and_then(|()| log.finish()).or_transport("store what the command printed");
-    outcome.and_then(|outcome| finished.map(|()| outcome))
+/// A command's log, whose errors name its file.
+pub(crate) struct Log<'a> {
+    log: JobLog,
+    path: &'a Path,
+}
+
+impl<'a> Log<'a> {
+    pub(crate) fn new(path: &'a Path) -> Self {
+        Self { log: JobLog::new(path.to_owned()), path }
+    }
+
+    /// Finishes it, however the command went.
+    pub(crate) fn close(mut self, outcome: Result<Outcome, Fault>) -> Result<Outcome, Fault> {
+        let noted = match &outcome {
+            Ok(Outcome { runaway: true, .. }) => {
+                writeln!(self, "\n[crucible: killed for starting processes without end]")
+            }
+            _ => Ok(()),
+        };
+        let finished = noted.and_then(|()| self.log.finish().map_err(|error| about(self.path, &error)));
+        outcome.and_then(|outcome| finished.or_transport("store what the command printed").map(|()| outcome))
+    }
+}
+
+impl Write for Log<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.log.write(bytes).map_err(|error| about(self.path, &error))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 /// One of two streams that go to the same log.
-pub(crate) struct Tee<'a> {
-    pub(crate) log: &'a RefCell<JobLog>,
+pub(crate) struct Tee<'a, 'p> {
+    pub(crate) log: &'a RefCell<Log<'p>>,
     pub(crate) verdict: Option<&'a mut LastObjectLine>,
 }
 
-impl Write for Tee<'_> {
+impl Write for Tee<'_, '_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if let Some(verdict) = &mut self.verdict {
             verdict.feed(bytes);

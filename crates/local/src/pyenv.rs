@@ -2,6 +2,7 @@
 //! kind that pyenv provides for makes that step optional.
 
 use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -22,6 +23,7 @@ pub(crate) fn hooks(area: &Path, grants: &[Grant]) -> io::Result<Option<PathBuf>
         fs::create_dir_all(dir.join("exec"))?;
         let mut new = tempfile::NamedTempFile::new_in(&dir)?;
         new.write_all(HOOK.as_bytes())?;
+        new.as_file().set_permissions(fs::Permissions::from_mode(0o644))?;
         new.persist(file)?;
     }
     Ok(Some(dir))

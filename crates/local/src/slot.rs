@@ -3,7 +3,7 @@
 
 use std::fs::{self, Permissions};
 use std::io;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::thread::{self, JoinHandle};
@@ -14,6 +14,7 @@ use crucible_trees::remove_all;
 use crate::area::lock_of;
 use crate::copied::Copies;
 use crate::copy::has_attributes;
+use crate::fault::about;
 use crate::lock::{Hold, Lock, guard, try_lock};
 
 const SCRATCH: &str = "scratch";
@@ -34,6 +35,10 @@ impl Slot {
         for number in 0u32.. {
             if let Some(lock) = try_lock(&lock_of(area, "slots", number), Hold::Alone)? {
                 let dir = area.join("slots").join(number.to_string());
+                // Root's jobs have no more right to another user's folders than anyone else's.
+                if fs::symlink_metadata(&dir).is_ok_and(|found| found.uid() != rustix::process::geteuid().as_raw()) {
+                    remove_all(&dir).map_err(|error| about(&dir, &error))?;
+                }
                 let mut slot =
                     Self { sandboxes: [None, None], copies: Copies::at(dir.clone()), dir, litter: Vec::new(), lock };
                 return slot.clean().map(|()| slot);
@@ -49,6 +54,11 @@ impl Slot {
 
     pub(crate) fn tmp(&self) -> PathBuf {
         self.dir.join("tmp")
+    }
+
+    /// Whether someone has deleted the slot since it was claimed.
+    pub(crate) fn is_gone(&self) -> bool {
+        !self.dir.join(SCRATCH).exists() || self.lock.0.metadata().is_ok_and(|lock| lock.nlink() == 0)
     }
 
     pub(crate) fn sandbox(&mut self, isolation: Isolation, network: bool) -> Result<&mut Sandbox, Error> {

@@ -58,7 +58,7 @@ pub struct Command {
 pub struct Outcome {
     pub end: End,
     pub secs: f64,
-    /// One of [`Command::disks`] had next to no room at some time.
+    /// One of [`Command::disks`] had next to no room at some time, or was filling up when the command failed.
     pub disk_full: bool,
     /// It was killed for starting processes or threads without end.
     pub runaway: bool,

@@ -8,9 +8,11 @@
 mod command;
 mod error;
 mod keeper;
+mod limits;
 mod probe;
 mod pump;
 mod relay;
+mod room;
 mod sandbox;
 mod sys;
 mod terminal;
@@ -19,6 +21,8 @@ mod wire;
 
 pub use command::{Command, Isolation, Outcome, Setup};
 pub use error::Error;
+pub use limits::inherited_limits;
 pub use probe::{can_overlay, probe, unguarded};
+pub use room::shortage;
 pub use sandbox::{Io, Sandbox};
 pub use view::{Access, View};

@@ -41,3 +41,31 @@ fn the_state_may_be_on_overlayfs() {
         assert_eq!(orders.results(world, &wrapper), ["Ok(Exit(0)) x x 1 1"; 2]);
     });
 }
+
+#[test]
+fn a_failure_on_a_disk_that_was_filling_up_is_the_machines_fault() {
+    let Some(wrapper) = with_mounts("mount -t tmpfs -o size=40m none disk") else { return };
+    under_all(|world| {
+        let swell = r#"head -c 36000000 /dev/zero > "$TMPDIR/big"; sleep 0.3; rm "$TMPDIR/big""#;
+        let orders = Orders { state: Some("disk".into()), ..Orders::scripts(&[&format!("{swell}; exit 1"), swell]) };
+        let results = orders.results(world, &wrapper);
+        assert!(results[0].starts_with("Err(Transport(\"no space") && results[1] == "Ok(Exit(0)) ", "{results:?}");
+    });
+}
+
+#[test]
+fn the_limits_change_with_much_more_room_and_with_a_resource_limit() {
+    under(&[Isolation::Namespaces], |world| {
+        let orders = Orders { state: Some("disk".into()), limits: true, ..Orders::default() };
+        let limits = |size: &str, ulimit: &str| {
+            let wrapper = with_mounts(&format!("mount -t tmpfs -o size={size} none disk; {ulimit}"))?;
+            orders.results(world, &wrapper).pop()
+        };
+        let Some(tight) = limits("40m", "true") else { return };
+        assert_eq!(limits("60m", "true").unwrap(), tight);
+        assert_ne!(limits("2g", "true").unwrap(), tight);
+        for ulimit in ["ulimit -v 90000000", "ulimit -d 90000000", "ulimit -f 900000", "ulimit -t 900"] {
+            assert_ne!(limits("40m", ulimit).unwrap(), tight, "{ulimit}");
+        }
+    });
+}

@@ -1,6 +1,7 @@
 //! The local executor against real processes, under every isolation that this machine allows.
 
 mod builds;
+mod damage;
 mod disks;
 mod gpus;
 mod jobs;

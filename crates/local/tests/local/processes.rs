@@ -5,11 +5,11 @@ use std::thread;
 use std::time::Duration;
 
 use crucible_broker::{Fault, Watch};
-use crucible_manifest::JobTemplate;
+use crucible_manifest::{Isolation, JobTemplate};
 use crucible_types::{End, Stop};
 use rustix::process::{Pid, Signal, kill_process_group};
 
-use crate::kit::{STRAGGLER, straggler_lives, template, under_all, wait_until};
+use crate::kit::{STRAGGLER, straggler_lives, template, under, under_all, wait_until};
 use crate::second_engine::Orders;
 
 #[test]
@@ -46,6 +46,22 @@ fn a_stop_asks_first_and_is_no_measurement() {
         assert_eq!((ran.result, &ran.log[..]), (Err(Fault::Cancelled), "asked\n"));
         assert!(!straggler_lives(&world.base.join("side")));
         engine.ok(digest, "true");
+    });
+}
+
+#[test]
+fn a_job_that_is_terminated_just_before_its_engine_is_no_measurement() {
+    under(&[Isolation::None], |world| {
+        let ((engine, digest), stop) = (world.start(), Stop::default());
+        let job = template(r#": > "$SIDE/ready"; kill $$"#);
+        let ran = thread::scope(|scope| {
+            let running = scope.spawn(|| engine.run_watched(digest, &job, &Watch::quiet(stop.clone())));
+            wait_until(|| world.base.join("side/ready").exists());
+            thread::sleep(Duration::from_millis(200));
+            stop.raise();
+            running.join().unwrap()
+        });
+        assert_eq!(ran.result, Err(Fault::Cancelled));
     });
 }
 

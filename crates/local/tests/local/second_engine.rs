@@ -17,6 +17,8 @@ pub(crate) struct Orders {
     /// Each is run in turn, and its result is printed after `outcome: `.
     pub(crate) jobs: Vec<JobTemplate>,
     pub(crate) interactive_shell: bool,
+    /// Prints the substrate's limits first.
+    pub(crate) limits: bool,
     /// Relative to the base.
     pub(crate) state: Option<String>,
 }
@@ -54,6 +56,9 @@ fn obey() {
     world.recipe = recipe;
     if let Some(state) = orders.state {
         world.site.state = StateDir::create(&world.base.join(state)).unwrap();
+    }
+    if orders.limits {
+        println!("outcome: {}", world.host().substrate().limits);
     }
     let engine = world.engine();
     let digest = engine.snapshot();

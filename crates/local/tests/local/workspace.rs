@@ -69,3 +69,15 @@ fn a_turn_sees_nothing_of_the_repository_wherever_that_is() {
         assert!(!world.site.state.root().join("turn/outside").exists());
     });
 }
+
+#[test]
+fn gc_frees_a_workspace_once_its_engine_has_gone() {
+    under_all(|world| {
+        let host = world.host();
+        let file = host.work_area().unwrap().join("file");
+        fs::write(&file, vec![1; 100_000]).unwrap();
+        assert!(world.engine().executor.gc().is_ok() && file.exists());
+        drop(host);
+        assert!(world.engine().executor.gc().unwrap() > 0 && !file.exists());
+    });
+}

@@ -14,11 +14,12 @@ use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, kill_proce
 use super::gauges::{self, Crowd, OomKills, Process};
 use crate::command::{Command, Outcome};
 use crate::error::{Doing, Error};
+use crate::room::Room;
 use crate::sys;
 
 /// Between being asked to end and being killed.
 const GRACE: Duration = Duration::from_secs(1);
-/// How often a running command's disks and numbers are looked at.
+/// How often a running command's disks and numbers are looked at, at the least.
 const TICK: Duration = Duration::from_millis(100);
 
 pub(super) struct Family {
@@ -63,11 +64,13 @@ impl Family {
         start: impl FnOnce() -> Result<Pid, Error>,
     ) -> Result<Outcome, Error> {
         self.oom_kills.mark();
+        let mut room = Room::watch(&command.disks);
         let began = Instant::now();
-        let outcome = start().and_then(|first| self.watch(first, began, command, owner));
+        let outcome = start().and_then(|first| self.watch(first, began, command, owner, &mut room));
         self.kill_all();
         let mut outcome = outcome?;
-        outcome.disk_full |= gauges::any_full(&command.disks);
+        room.look();
+        outcome.disk_full = room.ran_out(!outcome.end.is_success());
         let killed = matches!(outcome.end, End::Signal(libc::SIGKILL) | End::Exit(137));
         if killed && !outcome.runaway && self.oom_kills.happened() {
             outcome.end = End::OutOfMemory;
@@ -75,10 +78,17 @@ impl Family {
         Ok(outcome)
     }
 
-    fn watch(&self, first: Pid, began: Instant, command: &Command, owner: BorrowedFd) -> Result<Outcome, Error> {
+    fn watch(
+        &self,
+        first: Pid,
+        began: Instant,
+        command: &Command,
+        owner: BorrowedFd,
+        room: &mut Room,
+    ) -> Result<Outcome, Error> {
         let limit = command.limit.unwrap_or(Duration::MAX);
-        let (mut next_tick, mut crowd) = (TICK, self.crowd);
-        let (mut disk_full, mut runaway) = (false, false);
+        let (mut next_tick, mut crowd) = (TICK.min(room.safe_for()), self.crowd);
+        let mut runaway = false;
         let end = loop {
             let woken = self.sleep(owner, PollFlags::IN, limit.min(next_tick).saturating_sub(began.elapsed()))?;
             if let (Some(end), _) = reap(Some(first)) {
@@ -95,15 +105,15 @@ impl Family {
                 break End::TimedOut(limit.as_secs_f64());
             }
             if began.elapsed() >= next_tick {
-                next_tick = began.elapsed() + TICK;
-                disk_full = disk_full || gauges::any_full(&command.disks);
+                room.look();
+                next_tick = began.elapsed() + TICK.min(room.safe_for());
                 runaway = crowd.is_runaway(self.own);
                 if runaway {
                     break End::Signal(libc::SIGKILL);
                 }
             }
         };
-        Ok(Outcome { end, secs: began.elapsed().as_secs_f64(), disk_full, runaway, litter: Vec::new() })
+        Ok(Outcome { end, secs: began.elapsed().as_secs_f64(), disk_full: false, runaway, litter: Vec::new() })
     }
 
     fn sleep(&self, owner: BorrowedFd, events: PollFlags, limit: Duration) -> io::Result<Woken> {

@@ -1,16 +1,15 @@
-//! What the keeper reads off the machine: processes, kills for lack of memory, and room on disks.
+//! What the keeper reads off the machine: processes, and kills for lack of memory.
 
 use std::collections::HashMap;
 use std::fs;
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
+use crate::limits::thread_ceiling;
+
 /// More processes than this at once are taken for a fork without end.
 const MAX_PROCESSES: u64 = 4096;
-/// A disk with less room than this, and than a fiftieth of its size, counts as full.
-const MIN_FREE_BYTES: u64 = 16 << 20;
 
 pub(super) struct Process {
     pub(super) id: i32,
@@ -91,20 +90,6 @@ impl Crowd {
     }
 }
 
-/// The most threads that can exist here, by the tightest of the limits.
-fn thread_ceiling() -> u64 {
-    let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
-    let own_groups = groups.lines().filter_map(|line| match line.splitn(3, ':').collect::<Vec<_>>()[..] {
-        [_, "", path] => Some(PathBuf::from(format!("/sys/fs/cgroup{path}"))),
-        [_, "pids", path] => Some(PathBuf::from(format!("/sys/fs/cgroup/pids{path}"))),
-        _ => None,
-    });
-    let mut files = vec![PathBuf::from("/proc/sys/kernel/pid_max"), PathBuf::from("/proc/sys/kernel/threads-max")];
-    own_groups.for_each(|group| files.extend(group.ancestors().map(|dir| dir.join("pids.max"))));
-    let limits = files.iter().filter_map(|file| fs::read_to_string(file).ok()?.trim().parse().ok());
-    limits.chain(getrlimit(Resource::Nproc).current).min().unwrap_or(u64::MAX)
-}
-
 /// The machine's count of processes killed for lack of memory, at a recent moment.
 #[derive(Default)]
 pub(super) struct OomKills(Option<(Instant, Option<u64>)>);
@@ -125,12 +110,4 @@ impl OomKills {
     fn count() -> Option<u64> {
         fs::read_to_string("/proc/vmstat").ok()?.lines().find_map(|line| line.strip_prefix("oom_kill ")?.parse().ok())
     }
-}
-
-pub(super) fn any_full(disks: &[PathBuf]) -> bool {
-    disks.iter().filter_map(|dir| rustix::fs::statvfs(dir).ok()).any(|disk| {
-        let bytes = |blocks: u64| blocks.saturating_mul(disk.f_frsize);
-        let no_bytes = bytes(disk.f_bavail) < MIN_FREE_BYTES.min(bytes(disk.f_blocks) / 50);
-        no_bytes || (disk.f_files > 0 && disk.f_favail < 8)
-    })
 }
