@@ -32,6 +32,11 @@ impl From<Exit> for ExitCode {
     }
 }
 
+/// Prints the result of a command that is done.
+pub(crate) fn done(result: &str) -> anyhow::Result<Exit> {
+    show::to_stdout(result).map(|()| Exit::Done)
+}
+
 /// Shows an error. No error is the candidate's fault, so none is [`Exit::NotValid`].
 pub(crate) fn report(error: &anyhow::Error, interrupted: bool) -> Exit {
     if let Some(diagnostics) = error.downcast_ref::<Diagnostics>() {

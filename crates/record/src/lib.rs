@@ -7,10 +7,14 @@ mod index_file;
 mod lines;
 mod log;
 mod presence;
+mod reading;
+mod run;
 
 pub use entry::{Entry, Line, VERSION};
-pub use event::*;
+pub use event::Event;
 pub use index::{Key, Tally};
 pub use lines::Lines;
 pub use log::{Error, Log};
 pub use presence::{Presence, is_alive};
+pub use reading::*;
+pub use run::*;

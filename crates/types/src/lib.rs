@@ -20,7 +20,7 @@ pub use last_object_line::LastObjectLine;
 pub use measurement::{End, MAX_OUT_BYTES, Measurement, Out};
 pub use state_dir::StateDir;
 pub use stop::{Stop, Subscription};
-pub use text::{decode, excerpt, printable};
+pub use text::{decode, excerpt, joined, printable};
 pub use token::Token;
 pub use verdict::{Detail, Direction, Status, TaskReport, TaskTime, Verdict};
 

@@ -26,3 +26,9 @@ pub fn printable(text: &str) -> String {
         })
         .collect()
 }
+
+/// The parts that say anything, with `separator` between them.
+pub fn joined<S: AsRef<str>>(separator: &str, parts: impl IntoIterator<Item = S>) -> String {
+    let parts: Vec<S> = parts.into_iter().filter(|part| !part.as_ref().is_empty()).collect();
+    parts.iter().map(S::as_ref).collect::<Vec<_>>().join(separator)
+}

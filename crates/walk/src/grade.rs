@@ -1,7 +1,7 @@
 //! Turns what was observed into a pass or a failure.
 
 use crucible_manifest::{Baseline, Grading};
-use crucible_types::{Direction, Figure, excerpt};
+use crucible_types::{Direction, Figure, excerpt, joined};
 
 use crate::Observation;
 
@@ -23,8 +23,7 @@ impl Grade {
         let metric = seen.flaw.is_none().then(|| metric(seen, grading, base, &mut remarks)).flatten();
         let failure = seen.flaw.clone().or_else(|| failure(seen, grading, metric));
         let passed = failure.is_none();
-        let parts = failure.into_iter().chain(remarks).chain([seen.note.clone()]).filter(|part| !part.is_empty());
-        let note = parts.collect::<Vec<_>>().join("; ");
+        let note = joined("; ", failure.iter().chain(&remarks).chain([&seen.note]));
         Self { passed, metric: metric.filter(|value| value.is_finite()), note, solved: passed && seen.solved }
     }
 

@@ -1,72 +1,15 @@
 //! The walk, as a state machine: [`Input`]s go in, [`Action`]s come out, and a driver performs them.
 
 use std::collections::{BTreeSet, VecDeque};
-use std::time::Duration;
 
 use crucible_types::{Id, Measurement};
 
 use crate::grade::unusable_base;
 use crate::plan::with_dependencies;
+use crate::protocol::{Action, BuildOutcome, Input, Outcome, Scope, Side, Work, backoff};
 use crate::ready::{Ready, Urgency};
 use crate::recall::{Reuse, recall};
 use crate::{Grade, Known, Observation, Order, Plan, Record};
-
-/// Which tasks a reading runs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Scope {
-    /// Those that the cache cannot serve.
-    Missing,
-    /// All of them.
-    Fresh,
-    /// Those without a recorded pass.
-    NotPassed,
-    /// This one, and those of its dependencies that the cache cannot serve.
-    Only(usize),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Side {
-    Candidate,
-    Base,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Work {
-    Build(Side),
-    Task(usize, Side),
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Action {
-    Start {
-        work: Work,
-        attempt: u32,
-    },
-    /// Answer with [`Input::Due`] after this long.
-    Delay(Work, Duration),
-}
-
-#[derive(Clone, Debug)]
-pub enum Input {
-    Built(Side, BuildOutcome),
-    Finished(usize, Side, Outcome),
-    Due(Work),
-    /// Start nothing more, for this reason. What is in flight must still be reported.
-    Abort(String),
-}
-
-#[derive(Clone, Debug)]
-pub enum BuildOutcome {
-    Ready,
-    Failed(String),
-    Transport(String),
-}
-
-#[derive(Clone, Debug)]
-pub enum Outcome {
-    Measured(Id, Measurement),
-    Transport(Id, String),
-}
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum State {
@@ -124,11 +67,6 @@ pub struct Walk<'a> {
     build_attempts: u32,
     delayed: BTreeSet<Work>,
     delays: VecDeque<Action>,
-}
-
-/// How long to wait after a first, second, … transport failure.
-pub fn backoff(attempt: u32) -> Duration {
-    Duration::from_millis(500 << (2 * attempt.clamp(1, 5) - 2)).min(Duration::from_secs(60))
 }
 
 impl<'a> Walk<'a> {

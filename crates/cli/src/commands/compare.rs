@@ -4,6 +4,7 @@ use anyhow::Result;
 use crucible_engine::Versus;
 use crucible_manifest::Manifest;
 use crucible_noise::Outcome;
+use crucible_types::joined;
 use serde_json::json;
 
 use crate::args::{Compare, FailOn};
@@ -45,7 +46,7 @@ pub(super) fn compare(context: &Context, args: &Compare) -> Result<Exit> {
         };
         let facts =
             [show::change(change, interval), note, if runs > 0 { format!("{runs} reruns") } else { String::new() }];
-        let facts = facts.into_iter().filter(|fact| !fact.is_empty()).collect::<Vec<_>>().join(", ");
+        let facts = joined(", ", facts);
         let (a, b, facts) = (lines(&args.rev_a, ""), lines(&args.rev_b, ""), lines(&facts, ""));
         show::to_stdout(&format!("{b} is {style}{}{style:#} {than} {a}: {facts}", outcome.as_str()))?;
     }

@@ -9,7 +9,7 @@ use crucible_manifest::{Manifest, Oracles};
 use crucible_trees::Repo;
 
 use crate::args::Render;
-use crate::exit::Exit;
+use crate::exit::{Exit, done};
 use crate::project::Context;
 
 pub(super) fn render(context: &Context, args: Render) -> Result<Exit> {
@@ -20,7 +20,7 @@ pub(super) fn render(context: &Context, args: Render) -> Result<Exit> {
     let repo =
         args.repo.or_else(|| origin(checkout.top())).context("name the git URL for the pod to clone with --repo")?;
     let caps = if matches!(manifest.oracles, Oracles::Graph(_)) { project.required_caps()? } else { project.caps() };
-    super::print(&crucible_kubernetes::render(&Deployment {
+    done(&crucible_kubernetes::render(&Deployment {
         image: &args.image,
         repo: &repo,
         manifest: manifest.path.strip_prefix(checkout.top()).context("the manifest is outside its repository")?,

@@ -7,7 +7,7 @@ use crucible_trees::Store;
 
 use super::diff::chosen;
 use crate::args::Export;
-use crate::exit::Exit;
+use crate::exit::{Exit, done};
 use crate::project::Context;
 
 pub(super) fn export(context: &Context, args: &Export) -> Result<Exit> {
@@ -28,5 +28,5 @@ pub(super) fn export(context: &Context, args: &Export) -> Result<Exit> {
             .with_context(|| format!("cannot write {folder}"))?;
         anyhow::Ok(packing.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?)
     })?;
-    super::print(&format!("{} is in {folder}", digest.short()))
+    done(&format!("{} is in {folder}", digest.short()))
 }

@@ -9,7 +9,7 @@ use crucible_manifest::Manifest;
 use serde_json::json;
 
 use crate::args::Gc;
-use crate::exit::Exit;
+use crate::exit::{Exit, done};
 use crate::project::Context;
 use crate::show;
 
@@ -27,11 +27,7 @@ pub(super) fn gc(context: &Context, args: &Gc) -> Result<Exit> {
     }
     let megabytes = |bytes: u64| bytes as f64 / 1e6;
     let kept = "Every result is kept, and every digest can still be regraded.";
-    super::print(&format!(
-        "Freed {:.1} MB of built trees and {:.1} MB of logs. {kept}",
-        megabytes(trees),
-        megabytes(logs)
-    ))
+    done(&format!("Freed {:.1} MB of built trees and {:.1} MB of logs. {kept}", megabytes(trees), megabytes(logs)))
 }
 
 fn remove_older(folder: &Path, extension: Option<&str>, age: Duration) -> io::Result<u64> {

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use crucible_manifest::MANIFEST_FILE;
 use crucible_scaffold::Machine;
 
-use crate::exit::Exit;
+use crate::exit::{Exit, done};
 use crate::project::{Context, current_dir};
 
 pub(super) fn init(context: &Context) -> Result<Exit> {
@@ -19,5 +19,5 @@ pub(super) fn init(context: &Context) -> Result<Exit> {
         path: context.var("PATH").unwrap_or_default().into(),
         virtual_env: context.var("VIRTUAL_ENV").map(Into::into),
     };
-    super::print(&crucible_scaffold::init(&dir, &machine)?.to_string())
+    done(&crucible_scaffold::init(&dir, &machine)?.to_string())
 }

@@ -22,9 +22,8 @@ use anyhow::Result;
 use clap::CommandFactory;
 
 use crate::args::{Args, Command, Deploy, Document};
-use crate::exit::Exit;
+use crate::exit::{Exit, done};
 use crate::project::Context;
-use crate::show;
 
 pub(crate) fn dispatch(context: &Context, command: Command) -> Result<Exit> {
     match command {
@@ -44,16 +43,12 @@ pub(crate) fn dispatch(context: &Context, command: Command) -> Result<Exit> {
         Command::Broker(args) => broker::broker(context, &args),
         Command::Deploy(Deploy::Render(args)) => deploy::render(context, args),
         Command::Gc(args) => gc::gc(context, &args),
-        Command::Schema { of: Document::Manifest } => print(&format!("{:#}", crucible_manifest::manifest_schema())),
-        Command::Schema { of: Document::Profile } => print(&format!("{:#}", crucible_manifest::profile_schema())),
+        Command::Schema { of: Document::Manifest } => done(&format!("{:#}", crucible_manifest::manifest_schema())),
+        Command::Schema { of: Document::Profile } => done(&format!("{:#}", crucible_manifest::profile_schema())),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Args::command(), "crucible", &mut script);
-            print(&String::from_utf8_lossy(&script))
+            done(&String::from_utf8_lossy(&script))
         }
     }
-}
-
-fn print(text: &str) -> Result<Exit> {
-    show::to_stdout(text).map(|()| Exit::Done)
 }

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use crate::args::Status;
-use crate::exit::Exit;
+use crate::exit::{Exit, done};
 use crate::project::Context;
 use crate::show::board::Board;
 use crate::show::{self, BOLD, BUSY, WARY};
@@ -77,5 +77,5 @@ pub(super) fn status(context: &Context, args: &Status) -> Result<Exit> {
         (None, _) if run.is_none() => text = "Nothing has been measured here yet.".into(),
         _ => {}
     }
-    super::print(text.trim_start_matches('\n'))
+    done(text.trim_start_matches('\n'))
 }

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use anstyle::Style;
 use crucible_engine::Progress;
 use crucible_record::{Decision, Row, RunOutcome};
-use crucible_types::{TaskTime, excerpt, printable};
+use crucible_types::{TaskTime, excerpt, joined, printable};
 
 use super::table::{Table, cell, plain};
 use super::verdict::task_time;
@@ -25,9 +25,8 @@ fn style(decision: Decision) -> Style {
 
 pub(crate) fn line(row: &Row) -> String {
     let parts = [figure(row.score), change(row.change, row.interval), printable(&excerpt(&row.note, 160))];
-    let said: Vec<_> = parts.into_iter().filter(|part| !part.is_empty()).collect();
     let style = style(row.decision);
-    format!("{:>3}  {style}{:<8}{style:#}  {}", row.iter, row.decision.as_str(), said.join("  "))
+    format!("{:>3}  {style}{:<8}{style:#}  {}", row.iter, row.decision.as_str(), joined("  ", parts))
 }
 
 pub(crate) fn total_time(run: &Progress) -> TaskTime {

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use crucible_types::{StateDir, Status, TaskReport, TaskTime, Verdict, log_tail};
+use crucible_types::{StateDir, Status, TaskReport, TaskTime, Verdict, joined, log_tail};
 
 use super::table::{Table, cell, plain};
 use super::{BAD, DIM, GOOD, WARY, duration, figure, lines, quoted, status_style};
@@ -49,7 +49,7 @@ pub(crate) fn render(verdict: &Verdict, objective: Option<&str>, state: &StateDi
     };
     let score = verdict.score.map(|_| format!("{} {}", objective.unwrap_or("score"), figure(verdict.score)));
     let said = score.into_iter().chain(verdict.solved.then(|| "solved".into())).chain(Some(verdict.note.clone()));
-    let said = said.filter(|part| !part.is_empty()).collect::<Vec<_>>().join(", ");
+    let said = joined(", ", said);
     let colon = if said.is_empty() { "" } else { ": " };
     _ = writeln!(text, "{style}{}{style:#}{colon}{}", verdict.word(), lines(&said, ""));
 

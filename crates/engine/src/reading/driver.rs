@@ -13,7 +13,7 @@ use crucible_types::{Digest, Id, Measurement, Status, Stop};
 use crucible_walk::{Action, BuildOutcome, Input, Outcome, Side, Walk, Work};
 
 use super::recorded::{InFlight, Keys};
-use super::{Course, Request};
+use super::request::{Course, Request};
 use crate::Session;
 
 const INTERRUPTED: &str = "interrupted; finished tasks are kept, and the same command goes on from here";

@@ -8,7 +8,7 @@ use crucible_record::{Event, Key, Log, Purpose};
 use crucible_types::{Digest, Id, Measurement, Out, Status};
 use crucible_walk::{Known, Observation, Past, Plan, Record, Side};
 
-use super::Request;
+use super::request::Request;
 use crate::Error;
 
 /// Of a task's records, only the newest are read: this many, or as many as hold this much `$OUT`.

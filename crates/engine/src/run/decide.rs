@@ -2,7 +2,7 @@
 
 use crucible_noise::{Comparison, Outcome, Rule};
 use crucible_record::{Decision, Purpose, Reread, Row};
-use crucible_types::{Digest, Verdict};
+use crucible_types::{Digest, Verdict, joined};
 
 use super::standing::Standing;
 use crate::Error;
@@ -83,7 +83,7 @@ fn compared(row: &mut Row, found: Comparison) {
         Outcome::Indistinguishable => "within noise",
         outcome => outcome.as_str(),
     };
-    row.note = super::joined([word, &row.note]);
+    row.note = joined("; ", [word, &row.note]);
 }
 
 fn broken(row: &mut Row, which: &str, rerun: &Verdict) {

@@ -17,7 +17,7 @@ use crucible_record::{
     TurnStarted,
 };
 use crucible_trees::{Repo, Workspace};
-use crucible_types::{Id, TaskTime};
+use crucible_types::{Id, TaskTime, joined};
 
 use self::branch::Start;
 use self::decide::decide;
@@ -270,13 +270,13 @@ impl<'a> Loop<'a> {
 
     fn conclude(&mut self, mut row: Row, turn: Option<TurnResult>) -> Result<(), Error> {
         if let Some(turn) = &turn {
-            row.note = joined([&row.note, &turn.note]);
+            row.note = joined("; ", [&row.note, &turn.note]);
             if let Some(repo) = self.repo.as_ref().filter(|_| row.decision == Decision::Keep) {
                 match branch::commit(repo, &self.session.store, &self.progress, &row, turn) {
                     Ok(commit) => row.commit = Some(commit),
                     // Git hears the terminal's Ctrl-C too.
                     Err(_) if self.session.stop.is_raised() => return Err(Error::Interrupted),
-                    Err(error) => row.note = joined([&row.note, &format!("kept, but not committed: {error}")]),
+                    Err(error) => row.note = joined("; ", [&row.note, &format!("kept, but not committed: {error}")]),
                 }
             }
         }
@@ -302,9 +302,4 @@ impl<'a> Loop<'a> {
             self.session.observer.notice(&format!("the run's branch was not moved: {error}"));
         }
     }
-}
-
-/// The parts that say anything, as one note.
-fn joined<const N: usize>(parts: [&str; N]) -> String {
-    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("; ")
 }

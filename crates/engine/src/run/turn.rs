@@ -3,6 +3,7 @@
 use crucible_agent::{Agent, Attempt, Briefing, DETAILED_ATTEMPTS, Turn, TurnEnd};
 use crucible_record::{Row, TurnOutcome, TurnResult, TurnStarted};
 use crucible_trees::{Store, TreeId, Workspace};
+use crucible_types::joined;
 
 use super::Progress;
 use crate::{Candidates, Error, Session};
@@ -48,7 +49,7 @@ pub(super) fn take(
         TurnEnd::Done => {
             match workspace.capture().map_err(Error::from).and_then(|after| candidates.accept(before, after)) {
                 Ok(edit) if edit.digest.is_some() => (TurnOutcome::Edited, edit.digest, edit.note),
-                Ok(edit) => (TurnOutcome::Empty, None, super::joined(["the agent changed nothing", &edit.note])),
+                Ok(edit) => (TurnOutcome::Empty, None, joined("; ", ["the agent changed nothing", &edit.note])),
                 Err(error) => {
                     let outcome = if error.is_inconclusive() { TurnOutcome::Interrupted } else { TurnOutcome::Failed };
                     (outcome, None, format!("the agent's edits could not be stored: {error}"))
