@@ -12,6 +12,7 @@ use super::{BUSY, DIM, WARY, duration, figure, status_style};
 
 /// A larger graph shows only its running tasks.
 const MOST_LINES: usize = 16;
+const BUILD: &str = "(build)";
 
 #[derive(Default)]
 pub(crate) struct Board {
@@ -78,11 +79,11 @@ impl Board {
                 line.note = waiting.reason.clone().unwrap_or_default();
                 return Some(line);
             }
-            Event::BuildStarted(it) => ("(build)", it.digest, Some(it.id), it.attempt, State::Running(now), ""),
+            Event::BuildStarted(it) => (BUILD, it.digest, Some(it.id), it.attempt, State::Running(now), ""),
             Event::BuildResult(it) => {
                 let note =
                     if it.reused { "cached" } else { it.note.lines().next().unwrap_or_default().trim_end_matches(':') };
-                ("(build)", it.build.digest, None, it.build.attempt, ended(it.status, it.secs, None), note)
+                (BUILD, it.build.digest, None, it.build.attempt, ended(it.status, it.secs, None), note)
             }
             Event::TaskStarted(it) | Event::CommandStarted(it) => {
                 (&*it.task, it.digest, it.id, it.attempt, State::Running(now), "")
@@ -136,7 +137,8 @@ impl Board {
             ]
         };
         if self.lines.len() <= MOST_LINES {
-            return Table::bare(self.lines.iter().map(row)).to_string();
+            let (builds, tasks): (Vec<_>, Vec<_>) = self.lines.iter().partition(|line| line.name.starts_with(BUILD));
+            return Table::bare(builds.into_iter().chain(tasks).map(row)).to_string();
         }
         let done = self.lines.iter().filter(|line| matches!(line.state, State::Ended { .. })).count();
         let live = Table::bare(self.lines.iter().filter(|line| line.state.is_live()).take(MOST_LINES).map(row));

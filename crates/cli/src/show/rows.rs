@@ -47,7 +47,7 @@ pub(crate) fn summary(run: &Progress, program: &str) -> String {
             cell(row.decision.as_str(), style(row.decision)),
             plain(figure(row.score)),
             plain(change(row.change, row.interval)),
-            plain(excerpt(did, 44)),
+            plain(excerpt(did, 47)),
             cell(&row.note, DIM),
         ]
     };
