@@ -79,9 +79,12 @@ class Project:
             f'[measure]\ncaps = ["any"]\nmax_inflight = {self.slots}\n[measure.local]\nisolation = "{self.isolation}"\n'
         )
         (self.root / "value").write_text("0\n")
+        self.commit(settle=self.files > 0)
+
+    def commit(self, settle: bool = True) -> None:
         for args in (["init", "-q"], ["add", "-A"], ["commit", "-qm", "Start"]):
             timed([*GIT, *args], self.root)
-        if self.files:
+        if settle:
             # Git reads again every file that is as young as its index, which would flatter us.
             time.sleep(2)
             self.git_status()

@@ -15,10 +15,10 @@ import tempfile
 import time
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Iterator, Sequence
+from typing import Any, Callable, Iterator, Sequence
 
 import peers
-from kit import Project, Task, chain, disk_megabytes, fan, medians
+from kit import Project, Task, chain, disk_megabytes, fan, medians, timed
 
 REPOSITORY = Path(__file__).resolve().parent.parent
 FIVE = [*chain(4), Task("score", ["t3"], 'echo "{\\"metric\\": $(cat value)}" > $OUT', 'direction = "higher"')]
@@ -28,6 +28,8 @@ backend = "command"
 goal = "Raise the value."
 agent_cmd = '''i=$CRUCIBLE_ITER; echo $((i % 2 ? i : -i)) > value; echo "// $i" >> src/m$((i % 20))/p$((i / 20 % 25))/f$i.c'''
 """  # noqa: E501
+UNIT = '#include <map>\n#include <string>\nint NAME(std::map<std::string, int> m) { return m[""]; }\n'
+MAKEFILE = "all: $(patsubst %.cpp,obj/%.o,$(wildcard *.cpp))\nobj/%.o: %.cpp\n\tmkdir -p obj; c++ -O2 -c $< -o $@\n"
 
 
 def duration(secs: float) -> str:
@@ -131,7 +133,7 @@ class Bench:
         floor = medians(5, peers.make(next(self.folders), tasks).from_nothing)[0]
         confined = self.project(tasks, isolation="landlock")
         row("the chain under `landlock`", medians(3, confined.measure_edit)[0], floor, "`make -j2`")
-        with self.served(tasks) as project:
+        with Served(self.project(tasks)) as project:
             row("the chain through a served broker", medians(3, project.measure_edit)[0], floor, "`make -j2`")
         project = self.project(FIVE, files=20_000, isolation="landlock")
         project.measure()
@@ -154,8 +156,40 @@ class Bench:
         note = f"{cost.megabytes:.0f} MB; after an edit elsewhere {duration(medians(5, project.measure_edit)[0])}"
         row("two new files of 1 GB", cost.secs, floor, "a synced copy", note)
 
-    def served(self, tasks: Sequence[Task]) -> Served:
-        return Served(self.project(tasks))
+    def real(self) -> None:
+        project = self.project(FIVE)
+        subprocess.run(["cargo", "vendor", "--quiet", "--locked", project.root / "vendor"], cwd=REPOSITORY, check=True)
+        project.commit()
+        count = sum(len(names) for _, _, names in os.walk(project.root / "vendor"))
+        first = project.measure()
+        ours, floor = medians(11, project.measure_edit, project.git_status)
+        work = f"one edit, then 5 tasks, in our dependencies' {count:,} files"
+        row(work, ours, floor, "`git status`", f"the first {duration(first)}")
+
+        def edit_and(build: Callable[[], float], root: Path) -> float:
+            with (root / "u0.cpp").open("a") as source:
+                source.write(f"int f{time.monotonic_ns()}() {{ return 0; }}\n")
+            return build()
+
+        recipe = '[measure.build]\ninstall_cmd = "make -j2"\ncache = ["obj"]\n'
+        cached, bare = self.project(FIVE, top=recipe), self.project(FIVE)
+        for root in (cached.root, bare.root):
+            for unit in range(20):
+                (root / f"u{unit}.cpp").write_text(UNIT.replace("NAME", f"u{unit}"))
+            (root / "Makefile").write_text(MAKEFILE)
+
+        def make() -> float:
+            return timed(["make", "-j2"], bare.root).secs
+
+        cold, _ = cached.measure(), make()
+        ours, floor = medians(5, lambda: edit_and(cached.measure, cached.root), lambda: edit_and(make, bare.root))
+        row(
+            "one edit of 20 C++ files, built with `cache`",
+            ours,
+            floor,
+            "`make` in place",
+            f"the first {duration(cold)}",
+        )
 
 
 class Served:
@@ -187,7 +221,7 @@ def install_snakemake() -> str:
 
 
 def main() -> None:
-    groups = ["order", "tasks", "files", "log", "wide"]
+    groups = ["order", "tasks", "files", "log", "wide", "real"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=groups, action="append", help="run just this group")
     parser.add_argument("--binary", type=Path, help="time this build, in place of a new release build")
