@@ -20,7 +20,7 @@ use crate::built::Built;
 use crate::cache;
 use crate::copy::{self, Recycler, beneath, look};
 use crate::grants::{Grant, Kind};
-use crate::host::Ground;
+use crate::ground::Ground;
 use crate::layout::{self, Layout};
 use crate::lock::{Hold, Lock, try_lock};
 use crate::site::Paths;

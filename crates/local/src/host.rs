@@ -6,7 +6,7 @@ use std::io::{BufRead, BufReader};
 use std::num::NonZero;
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{fs, io, thread};
@@ -19,10 +19,11 @@ use crucible_types::{Digest, End, Stop};
 use crate::area::{self, Area};
 use crate::fault::{OrTransport, from_sandbox, removed};
 use crate::gpus::{Lease, Pool};
-use crate::grants::{self, Grant, Kind};
+use crate::grants::{self, Kind};
+use crate::ground::{Ground, is_device};
 use crate::layout::Layout;
 use crate::lock::{Hold, Lock, guard, lock};
-use crate::site::{Env, Paths, Site, resolved};
+use crate::site::{Env, Site};
 use crate::slot::{Slot, Slots};
 use crate::{environment, pyenv};
 
@@ -48,16 +49,6 @@ pub struct Host {
     pub(crate) slots: Slots,
     ground: Mutex<Option<Arc<Ground>>>,
     at_work: Mutex<Option<Lock>>,
-}
-
-/// What takes some looking around, and is only needed once something runs.
-pub(crate) struct Ground {
-    pub(crate) paths: Paths,
-    pub(crate) grants: Vec<Grant>,
-    /// What editable Python installs import from, if that needs redirecting.
-    pub(crate) imports: Vec<PathBuf>,
-    pub(crate) area: Area,
-    pyenv_hooks: Option<PathBuf>,
 }
 
 /// A command, with all that differs between a job, a build and an agent.
@@ -212,26 +203,6 @@ impl Host {
         let terminated = outcome.end == End::Signal(TERMINATED) || outcome.end == End::Exit(128 + TERMINATED);
         if terminated && stop.wait(Duration::from_secs(1)) { Err(Fault::Cancelled) } else { Ok(outcome) }
     }
-}
-
-impl Ground {
-    /// The folders that jobs really write.
-    pub(crate) fn writable(&self) -> impl Iterator<Item = &PathBuf> {
-        let is_writable = |grant: &&Grant| grant.kind == Kind::Writable && !is_device(&grant.path);
-        self.grants.iter().filter(is_writable).map(|grant| &grant.path)
-    }
-
-    /// Where a folder of the checkout is in a copy of it. Python environments stay where they are.
-    fn moved(&self, dir: &Path, copy: &Path) -> Option<PathBuf> {
-        let real = Some(dir).filter(|dir| dir.is_absolute()).map(resolved)?;
-        let inside = real.strip_prefix(&self.paths.checkout).ok()?;
-        let stays = |grant: &Grant| real.starts_with(&grant.path) && grant.path.starts_with(&self.paths.checkout);
-        (!self.grants.iter().any(stays)).then(|| copy.join(inside))
-    }
-}
-
-fn is_device(path: &Path) -> bool {
-    path.starts_with("/dev") && !path.starts_with("/dev/shm")
 }
 
 pub(crate) fn shell_command(command: &str) -> Vec<OsString> {

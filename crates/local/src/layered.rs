@@ -14,7 +14,7 @@ use crucible_types::Id;
 
 use crate::cache;
 use crate::grants::Kind;
-use crate::host::Ground;
+use crate::ground::Ground;
 use crate::layout::{self, Layout};
 
 struct Room {

@@ -16,6 +16,7 @@ mod fault;
 mod gc;
 mod gpus;
 mod grants;
+mod ground;
 mod host;
 mod layered;
 mod layout;

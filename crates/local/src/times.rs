@@ -6,7 +6,7 @@ use std::{fs, io};
 use crucible_trees::{FileTimes, Store, TreeId};
 
 use crate::built::Built;
-use crate::host::Ground;
+use crate::ground::Ground;
 use crate::lock::{Hold, lock};
 
 /// For a build that starts from the cache that `previous` left.
