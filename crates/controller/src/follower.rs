@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use crucible_record::is_alive;
-use crucible_types::{Id, StateDir, Stop};
+use crucible_types::{Id, StateDir, Stop, guard};
 use rusqlite::Connection;
 use tempfile::TempDir;
 use tokio::sync::watch;
@@ -65,11 +65,11 @@ impl Shared {
 
     /// Asks for the index to be built again, unless that has happened since.
     pub(crate) fn report_damage(&self, epoch: String) {
-        *self.damaged.lock().unwrap_or_else(PoisonError::into_inner) = Some(epoch);
+        *guard(&self.damaged) = Some(epoch);
     }
 
     fn is_reported(&self) -> bool {
-        let reported = self.damaged.lock().unwrap_or_else(PoisonError::into_inner);
+        let reported = guard(&self.damaged);
         reported.as_ref() == Some(&self.progress.borrow().mark.epoch)
     }
 }

@@ -12,7 +12,7 @@ use crucible_broker::{Build, BuildOrder, Executor, Fault, Job, Substrate, Watch}
 use crucible_manifest::{JobKind, JobTemplate};
 use crucible_sandbox::{Access, Io, Isolation, Outcome};
 use crucible_trees::{Candidate, FileTimes, Folder, Layers, Store, TreeId};
-use crucible_types::{Digest, End, Id, LastObjectLine, Measurement, Out, Stop};
+use crucible_types::{Digest, End, Id, LastObjectLine, Measurement, Out, Stop, guard};
 
 use crate::build::Builder;
 use crate::built::Built;
@@ -21,7 +21,7 @@ use crate::fault::{OrTransport, disk_full, removed};
 use crate::ground::Ground;
 use crate::host::{Host, Launch, shell_command};
 use crate::layout::Layout;
-use crate::lock::{guard, wait_for};
+use crate::lock::wait_for;
 use crate::out::{self, Log, Tee};
 use crate::site::Env;
 use crate::{gc, layered, times};

@@ -14,7 +14,7 @@ use std::{fs, io, thread};
 use crucible_broker::{Fault, Substrate};
 use crucible_manifest::{self as manifest, Profile};
 use crucible_sandbox::{Access, Command, Io, Isolation, Outcome};
-use crucible_types::{Digest, End, Stop};
+use crucible_types::{Digest, End, Stop, guard};
 
 use crate::area::{self, Area};
 use crate::fault::{OrTransport, from_sandbox, removed};
@@ -22,7 +22,7 @@ use crate::gpus::{Lease, Pool};
 use crate::grants::{self, Kind};
 use crate::ground::{Ground, is_device};
 use crate::layout::Layout;
-use crate::lock::{Hold, Lock, guard, lock};
+use crate::lock::{Hold, Lock, lock};
 use crate::site::{Env, Site};
 use crate::slot::{Slot, Slots};
 use crate::{environment, pyenv};

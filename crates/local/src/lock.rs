@@ -3,7 +3,6 @@
 use std::fs::{File, OpenOptions, TryLockError};
 use std::io;
 use std::path::Path;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use crucible_broker::{Fault, Watch};
@@ -12,11 +11,6 @@ use crate::fault::about;
 
 /// A blocking `flock` cannot be stopped, so waiting is done by looking again.
 const LOOK_AGAIN: Duration = Duration::from_millis(20);
-
-/// Between threads. What these guard is sound at every moment, so another thread's panic does not matter.
-pub(crate) fn guard<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 #[derive(Clone, Copy)]
 pub(crate) enum Hold {

@@ -10,12 +10,13 @@ use std::thread::{self, JoinHandle};
 
 use crucible_sandbox::{Error, Isolation, Sandbox, Setup};
 use crucible_trees::remove_all;
+use crucible_types::guard;
 
 use crate::area::lock_of;
 use crate::copied::Copies;
 use crate::copy::has_attributes;
 use crate::fault::about;
-use crate::lock::{Hold, Lock, guard, try_lock};
+use crate::lock::{Hold, Lock, try_lock};
 
 const SCRATCH: &str = "scratch";
 const PRIVATE: u32 = 0o700;

@@ -7,9 +7,9 @@ use std::fs::{self, File};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use crucible_types::Digest;
+use crucible_types::{Digest, guard};
 
-use crate::disk::{Dir, Held, Scratch, lock, remove_all};
+use crate::disk::{Dir, Held, Scratch, remove_all};
 use crate::error::{At, Result};
 use crate::mirror::FILES;
 use crate::store::Store;
@@ -111,7 +111,7 @@ impl Store {
 
     /// No job can reach a base but through an overlay, so one inspection in each process is enough for it.
     fn bring(&self, slot: &Path, held: Option<TreeId>, tree: TreeId, is_base: bool) -> Result<()> {
-        let trusted = held.filter(|_| is_base && lock(&self.inspected).contains(slot));
+        let trusted = held.filter(|_| is_base && guard(&self.inspected).contains(slot));
         if trusted == Some(tree) {
             return Ok(());
         }
@@ -120,7 +120,7 @@ impl Store {
         let roll = |from| self.lay(&Dir::open(&slot.join(FILES))?, Onto::Base, from, tree, &times);
         if trusted.is_none_or(|from| roll(from).is_err()) {
             self.restore(slot, None, tree, &times, &[])?;
-            lock(&self.inspected).insert(slot.to_owned());
+            guard(&self.inspected).insert(slot.to_owned());
         }
         set_label(slot, tree.0.0)
     }

@@ -6,9 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use crucible_types::Digest;
+use crucible_types::{Digest, guard};
 
-use crate::disk::lock;
 use crate::error::{At, Error, Limit, Result};
 use crate::objects::{Header, Kind, Objects, is_binary};
 use crate::tree::{self, Entry, Node, TreeId};
@@ -84,7 +83,7 @@ impl Store {
         if id == TreeId::empty() {
             return Ok(Arc::default());
         }
-        if let Some(entries) = lock(&self.decoded).folders.get(&id) {
+        if let Some(entries) = guard(&self.decoded).folders.get(&id) {
             return Ok(entries.clone());
         }
         if self.objects.header(id.0)?.kind != Kind::Tree {
@@ -119,12 +118,12 @@ impl Store {
 
     /// Whether a tree has come in or gone out, which the caller may then be counting on.
     pub(crate) fn has_handled_trees(&self) -> bool {
-        !lock(&self.decoded).folders.is_empty()
+        !guard(&self.decoded).folders.is_empty()
     }
 
     fn remember(&self, id: TreeId, entries: Vec<Entry>) -> Arc<[Entry]> {
         let entries: Arc<[Entry]> = entries.into();
-        let mut decoded = lock(&self.decoded);
+        let mut decoded = guard(&self.decoded);
         if decoded.entries > CACHED_ENTRIES {
             *decoded = Decoded::default();
         }

@@ -2,9 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crucible_types::Digest;
+use crucible_types::{Digest, guard};
 
-use crate::disk::lock;
 use crate::error::{Error, Limit, Result};
 use crate::objects::Kind;
 use crate::store::{Extent, Store};
@@ -19,7 +18,7 @@ impl Store {
     pub(crate) fn missing(&self, tree: TreeId) -> Result<Vec<Digest>> {
         self.objects.pack.refresh()?;
         let losses = self.objects.pack.losses();
-        let mut whole = lock(&self.whole);
+        let mut whole = guard(&self.whole);
         if whole.0 != losses {
             *whole = (losses, HashMap::new());
         }

@@ -7,10 +7,9 @@
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-use crucible_types::Digest;
+use crucible_types::{Digest, guard};
 use sha2::Digest as _;
 
-use crate::disk::lock;
 use crate::error::{Error, Limit, Result};
 use crate::objects::{Form, Header, Kind, take};
 use crate::store::Store;
@@ -44,7 +43,7 @@ impl Store {
 
     /// Asks for the next parts of a missing object, or puts it together if they are all here.
     fn want(&self, id: Digest, max_size: u64, wants: &mut Wants) -> Result<()> {
-        let announced = lock(&self.announced).get(&id).copied();
+        let announced = guard(&self.announced).get(&id).copied();
         let Some((header, list, _)) = announced.filter(|(.., when)| when.elapsed() < ANNOUNCEMENT_LIFE) else {
             wants.add(id, 0);
             return Ok(());
@@ -54,7 +53,7 @@ impl Store {
             false => Err(Error::Refused("a list of chunks is too long")),
         };
         if result.is_err() || self.objects.has(id) {
-            lock(&self.announced).remove(&id);
+            guard(&self.announced).remove(&id);
         }
         result
     }
@@ -141,7 +140,7 @@ impl Store {
                 (Kind::Blob | Kind::Tree | Kind::List, Form::Joined) => {
                     if header.kind == Kind::Blob { Limit::FILE } else { Limit::LISTING }.check(header.size)?;
                     let list = Digest(take(&mut payload).ok_or(MALFORMED)?);
-                    let mut announced = lock(&self.announced);
+                    let mut announced = guard(&self.announced);
                     if announced.len() >= MAX_ANNOUNCED {
                         announced.clear();
                     }

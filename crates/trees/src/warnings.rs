@@ -6,7 +6,8 @@ use std::ops::RangeInclusive;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
-use crate::disk::lock;
+use crucible_types::guard;
+
 use crate::error::Result;
 use crate::git;
 use crate::store::{Store, Warnings};
@@ -29,13 +30,13 @@ impl Store {
     /// What the snapshots since the last call may have missed, each with what to do. A store gives no warning twice,
     /// and 16 at most.
     pub fn take_warnings(&self) -> Vec<String> {
-        let Warnings { all, taken } = &mut *lock(&self.warnings);
+        let Warnings { all, taken } = &mut *guard(&self.warnings);
         let from = std::mem::replace(taken, all.len());
         all[from..].to_vec()
     }
 
     fn warn(&self, text: String) {
-        let all = &mut lock(&self.warnings).all;
+        let all = &mut guard(&self.warnings).all;
         if all.len() < MAX_WARNINGS && !all.contains(&text) {
             all.push(text);
         }

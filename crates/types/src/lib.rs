@@ -2,6 +2,7 @@
 
 mod digest;
 mod figure;
+mod guard;
 mod id;
 mod job_log;
 mod last_object_line;
@@ -14,6 +15,7 @@ mod verdict;
 
 pub use digest::{BadDigest, Digest};
 pub use figure::Figure;
+pub use guard::guard;
 pub use id::{BadId, Id};
 pub use job_log::{JobLog, MAX_LOG_BYTES, log_tail};
 pub use last_object_line::LastObjectLine;

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use crate::guard;
+
 /// Clones share one flag, which is only ever raised.
 #[derive(Clone, Default)]
 pub struct Stop(Arc<(Mutex<State>, Condvar)>);
@@ -21,7 +23,7 @@ pub struct Subscription(Stop, u64);
 
 impl Stop {
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.0.lock().unwrap_or_else(PoisonError::into_inner)
+        guard(&self.0.0)
     }
 
     pub fn raise(&self) {

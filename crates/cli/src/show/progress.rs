@@ -2,12 +2,12 @@
 
 use std::fmt::Write as _;
 use std::io::IsTerminal;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use crucible_engine::Observer;
 use crucible_record::{Event, Purpose};
-use crucible_types::{Digest, Status, excerpt, printable};
+use crucible_types::{Digest, Status, excerpt, guard, printable};
 use indicatif::{ProgressBar, ProgressState, ProgressStyle};
 use jiff::Timestamp;
 
@@ -29,10 +29,6 @@ struct Scene {
     turn: Option<(u32, Timestamp)>,
     /// What the last turn left.
     candidate: Option<Digest>,
-}
-
-fn lock(scene: &Mutex<Scene>) -> MutexGuard<'_, Scene> {
-    scene.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Scene {
@@ -66,7 +62,7 @@ impl Progress {
         let live = (std::io::stderr().is_terminal() && !dumb_terminal).then(|| {
             let scene = scene.clone();
             let draw = move |_: &ProgressState, out: &mut dyn std::fmt::Write| {
-                _ = out.write_str(&super::suited_to(&std::io::stderr(), &lock(&scene).render()))
+                _ = out.write_str(&super::suited_to(&std::io::stderr(), &guard(&scene).render()))
             };
             let style = ProgressStyle::with_template("{scene}").expect("the template is valid").with_key("scene", draw);
             let bar = ProgressBar::no_length().with_style(style);
@@ -108,7 +104,7 @@ fn describe(line: &Line, rerun: Option<&str>) -> String {
 impl Observer for Progress {
     fn event(&self, event: &Event) {
         let (now, is_live) = (Timestamp::now(), self.live.is_some());
-        let mut scene = lock(&self.scene);
+        let mut scene = guard(&self.scene);
         let rerun = scene.rerun();
         let is_rerun = rerun.is_some();
         let changed = scene.board.apply(event, now).filter(|line| match (event, line.state) {

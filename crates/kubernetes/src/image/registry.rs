@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use bytes::Bytes;
 use crucible_broker::Fault;
-use crucible_types::Digest;
+use crucible_types::{Digest, guard};
 use docker_credential::DockerCredential;
 use futures::{Stream, TryStreamExt};
 use oci_client::client::{ClientConfig, ClientProtocol};
@@ -73,7 +73,7 @@ impl Registry {
     }
 
     fn login(&self, name: &Reference) -> RegistryAuth {
-        let mut logins = self.logins.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut logins = guard(&self.logins);
         logins.entry(name.registry().to_owned()).or_insert_with_key(|registry| saved_login(registry)).clone()
     }
 

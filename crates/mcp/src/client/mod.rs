@@ -4,13 +4,13 @@ mod agreement;
 mod attendance;
 mod link;
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use crucible_broker::{Broker, Build, Call, Fault, Substrate, Watch};
 use crucible_manifest::Templates;
 use crucible_trees::{Store, TreeId};
-use crucible_types::{Digest, Id, Measurement, Out, StateDir, Token};
+use crucible_types::{Digest, Id, Measurement, Out, StateDir, Token, guard};
 use tokio::runtime::Runtime;
 use tokio_util::sync::CancellationToken;
 
@@ -114,12 +114,12 @@ impl Remote {
                 differences.join("; ")
             )));
         }
-        *self.terms.lock().unwrap_or_else(PoisonError::into_inner) = Some(broker.terms);
+        *guard(&self.terms) = Some(broker.terms);
         Ok((broker.substrate, broker.terms))
     }
 
     async fn terms(&self) -> Result<Digest, Fault> {
-        let agreed = *self.terms.lock().unwrap_or_else(PoisonError::into_inner);
+        let agreed = *guard(&self.terms);
         match agreed {
             Some(terms) => Ok(terms),
             None => Ok(self.agree().await?.1),

@@ -1,12 +1,12 @@
 //! Checks what callers ask for against what this broker offers, and turns it into jobs. Every method may block.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use crucible_broker::{Broker, Call, Fault, InProcess, Substrate};
 use crucible_manifest::{JobKind, JobTemplate, Templates};
 use crucible_trees::{Candidate, Store, TreeId};
-use crucible_types::{Digest, Id, StateDir, excerpt};
+use crucible_types::{Digest, Id, StateDir, excerpt, guard};
 
 use super::gate::Demand;
 use super::job::{Order, Ticket, Work};
@@ -81,7 +81,7 @@ impl Desk {
     }
 
     fn survey(&self, max_age: Duration) -> Result<Survey, Fault> {
-        let last = || self.survey.lock().unwrap_or_else(PoisonError::into_inner);
+        let last = || guard(&self.survey);
         let known = last().clone();
         if known.taken.elapsed() < max_age {
             return Ok(known);

@@ -2,11 +2,11 @@
 
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::Duration;
 
 use crucible_broker::{Broker, Fault, InProcess, Substrate, Watch};
-use crucible_types::{Id, Out, StateDir};
+use crucible_types::{Id, Out, StateDir, guard};
 
 use super::gate::Capacity;
 use super::job::{Job, Order, Ticket, Work, subject_of};
@@ -51,7 +51,7 @@ impl Jobs {
     }
 
     fn table(&self) -> MutexGuard<'_, Table> {
-        self.table.lock().unwrap_or_else(PoisonError::into_inner)
+        guard(&self.table)
     }
 
     /// Attaches to the job with this order's id, or starts it. With `memoized`, any job that measures the same will do.

@@ -6,7 +6,7 @@ mod remove;
 mod stamps;
 
 use std::num::NonZero;
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::LazyLock;
 use std::time::SystemTime;
 
 pub(crate) use self::dir::Dir;
@@ -20,11 +20,6 @@ const MAX_THREADS: usize = 8;
 
 pub(crate) fn now() -> Nanos {
     SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_nanos() as Nanos)
-}
-
-/// Everything under this crate's mutexes is a cache that stays valid if a thread dies holding it.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Runs `work` where parallel iterators use this crate's threads.

@@ -12,7 +12,7 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{LazyLock, Mutex, PoisonError};
 
-use crucible_types::Digest;
+use crucible_types::{Digest, guard};
 use rustix::fs::{FileType, Stat, Uid};
 
 use crate::error::{At, Result};
@@ -129,12 +129,12 @@ impl Stamps {
     }
 
     pub(crate) fn learn(&self, key: Key, meta: &Meta, id: Digest) {
-        self.learned.lock().unwrap_or_else(PoisonError::into_inner).push((key, meta.stamp, id));
+        guard(&self.learned).push((key, meta.stamp, id));
     }
 
     /// Ends a walk that only looked: the next one goes by the same stamps.
     pub(crate) fn unlearn(&self) {
-        self.learned.lock().unwrap_or_else(PoisonError::into_inner).clear();
+        guard(&self.learned).clear();
         self.known.values().for_each(|(_, met)| met.store(false, Relaxed));
     }
 
