@@ -203,6 +203,7 @@ impl Agent {
             home,
             readable: launch.readable,
             limit: self.timeout,
+            background: false,
         };
 
         let log = RefCell::new(JobLog::new(self.state.job_log(turn.id)));

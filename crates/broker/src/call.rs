@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crucible_manifest::JobTemplate;
+use crucible_pool::Limits;
 use crucible_types::{Digest, Id, Measurement, Stop};
 use serde::{Deserialize, Serialize};
 
@@ -24,11 +25,17 @@ pub trait Broker: Send + Sync {
 pub struct Call {
     pub id: Id,
     pub digest: Digest,
+    /// Without its case.
     pub task: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub case: Option<String>,
     /// The name of a template.
     pub job: String,
     /// No other local job may run meanwhile.
     pub exclusive: bool,
+    /// Two runs of a task with the same value are compared with each other, and so should get the same GPUs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pair: Option<Id>,
 }
 
 /// The caller's hold on a call in progress.
@@ -110,6 +117,10 @@ pub struct Substrate {
 }
 
 impl Substrate {
+    pub fn pool_limits(&self) -> Limits {
+        Limits { slots: self.max_inflight.max(1), machine_gpus: self.one_machine.then_some(self.max_gpus) }
+    }
+
     /// How long a job may run: its template can shorten the deadline, never extend it.
     pub fn limit(&self, template: &JobTemplate) -> Duration {
         template.timeout.map_or(self.deadline, |timeout| timeout.min(self.deadline))

@@ -43,6 +43,10 @@ pub struct Job<'a> {
     pub digest: Digest,
     /// `$CRUCIBLE_TASK`.
     pub task: &'a str,
+    /// `$CRUCIBLE_CASE`.
+    pub case: Option<&'a str>,
+    /// See [`crate::Call::pair`].
+    pub pair: Option<Id>,
     pub template: &'a JobTemplate,
     /// The shorter of the template's timeout and the deadline, counted from the start of the command.
     pub limit: Duration,

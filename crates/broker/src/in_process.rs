@@ -77,7 +77,8 @@ impl InProcess {
         let Setup { state, executor, served, .. } = &self.setup;
         let (template, substrate) = (self.template(&call.job)?, self.settings()?);
         if let Some((earlier, result)) = substrate.detached.then(|| self.receipt(call.id)).flatten() {
-            let same_job = (earlier.digest, &earlier.task, &earlier.job) == (call.digest, &call.task, &call.job);
+            let same_job = (earlier.digest, &earlier.task, &earlier.case, &earlier.job)
+                == (call.digest, &call.task, &call.case, &call.job);
             executor.release(call.id);
             return if same_job { result } else { Err(Fault::Rejected(format!("{} names another job", call.id))) };
         }
@@ -92,6 +93,8 @@ impl InProcess {
             id: call.id,
             digest: call.digest,
             task: &call.task,
+            case: call.case.as_deref(),
+            pair: call.pair,
             template,
             limit: substrate.limit(template),
             log: state.job_log(call.id),

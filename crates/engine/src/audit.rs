@@ -130,6 +130,7 @@ fn apply(
         home: &home,
         readable,
         limit: Some(host.substrate().deadline),
+        background: false,
     };
     let path = session.state.job_log(Id::random());
     let mut log = JobLog::new(path.clone());

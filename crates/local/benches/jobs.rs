@@ -50,7 +50,17 @@ fn main() -> Result<(), Box<dyn Error>> {
         let run = |command: &str| {
             let (id, template) = (Id::random(), &JobTemplate { command: command.into(), ..JobTemplate::default() });
             let (log, artifact) = (state.job_log(id), state.artifact(id));
-            let job = Job { id, digest, task: "bench", template, limit: Duration::MAX, log, artifact };
+            let job = Job {
+                id,
+                digest,
+                task: "bench",
+                case: None,
+                pair: None,
+                template,
+                limit: Duration::MAX,
+                log,
+                artifact,
+            };
             let end = executor.run(&job, &Watch::quiet(Stop::default()))?.end;
             if end.is_success() { Ok(()) } else { Err(end.to_string().into()) }
         };

@@ -129,6 +129,7 @@ impl Builder<'_> {
             network: self.candidate.recipe.network,
             gpus: Lease::default(),
             limit: Some(order.limit),
+            background: false,
         };
         let mut log = Log::new(&order.log);
         let io = Io::Captured { stdin: &[], stdout: &mut log, stderr: None };

@@ -72,6 +72,9 @@ impl Ready {
 struct Attempt<'a> {
     ready: &'a Ready,
     task: &'a str,
+    case: Option<&'a str>,
+    /// The same for both runs of a pair.
+    pair: Option<Id>,
     template: &'a JobTemplate,
     argv: Vec<OsString>,
     limit: Option<Duration>,
@@ -89,6 +92,7 @@ impl LocalExecutor {
         &self,
         digest: Digest,
         task: &str,
+        case: Option<&str>,
         template: &JobTemplate,
         command: Option<&str>,
         stop: &Stop,
@@ -99,7 +103,7 @@ impl LocalExecutor {
         let argv = command.map_or_else(|| Vec::from_iter(interactive.map(OsString::from)), shell_command);
         let terminal = self.host.site.env.get_key_value(OsStr::new("TERM")).filter(|_| command.is_none());
         let env = terminal.into_iter().map(|(name, value)| (name.clone(), value.clone())).collect();
-        let attempt = Attempt { ready: &ready, task, template, argv, limit: None, env };
+        let attempt = Attempt { ready: &ready, task, case, pair: None, template, argv, limit: None, env };
         self.attempt(attempt, Io::User, &Watch::quiet(stop.clone()), |outcome, _| Ok(outcome.end))
     }
 
@@ -159,7 +163,7 @@ impl LocalExecutor {
         watch: &Watch,
         collect: impl FnOnce(Outcome, &Path) -> Result<T, Fault>,
     ) -> Result<T, Fault> {
-        let Attempt { ready, task, template, argv, limit, mut env } = attempt;
+        let Attempt { ready, task, case, pair, template, argv, limit, mut env } = attempt;
         let Ready { ground, candidate, built, times, layered, .. } = ready;
         let (host, network) = (&*self.host, self.host.profile.local.network);
         let scene =
@@ -169,7 +173,7 @@ impl LocalExecutor {
             wait_for("jobs of another candidate", watch, || Stage::try_show(&scene, built).or_transport(PREPARE))
         };
         let _stage = built.as_ref().filter(|_| !host.mounts()).map(on_stage).transpose()?;
-        let gpus = host.gpus.lease(template.gpus, watch)?;
+        let gpus = host.gpus.lease(template.gpus, pair, watch)?;
         let result = host.with_slot(ground, |slot| {
             let (mut layout, reference) = match layered {
                 Some(Layered { layout, reference, .. }) => (layout.clone(), reference.clone()),
@@ -187,7 +191,9 @@ impl LocalExecutor {
             env.extend(template.env.iter().map(|(name, value)| (name.into(), value.into())));
             env.insert("OUT".into(), layout.lend("out", Access::Write, &slot.out()).join(&name).into());
             env.extend([("CRUCIBLE_TASK".into(), task.into()), ("REFERENCE_DIR".into(), reference.into())]);
-            let launch = Launch { layout, argv, env, pass_env: &host.profile.local.pass_env, network, gpus, limit };
+            env.extend(case.map(|case| ("CRUCIBLE_CASE".into(), case.into())));
+            let pass_env = &host.profile.local.pass_env;
+            let launch = Launch { layout, argv, env, pass_env, network, gpus, limit, background: false };
             collect(host.run(ground, slot, launch, io, &watch.stop)?, &slot.out().join(name))
         });
         if matches!(result, Err(Fault::Transport(_))) {
@@ -236,9 +242,10 @@ impl Executor for LocalExecutor {
 
     fn run(&self, job: &Job, watch: &Watch) -> Result<Measurement, Fault> {
         let ready = self.ready(job.digest)?.map_or_else(|| self.rebuild(job, watch), Ok)?;
-        let Job { task, template, .. } = *job;
+        let Job { task, case, template, .. } = *job;
+        let pair = job.pair.map(|pair| Id::derived(&(pair, task, case)));
         let (argv, limit) = (shell_command(&template.command), Some(job.limit));
-        let attempt = Attempt { ready: &ready, task, template, argv, limit, env: Env::new() };
+        let attempt = Attempt { ready: &ready, task, case, pair, template, argv, limit, env: Env::new() };
 
         let log = RefCell::new(Log::new(&job.log));
         let mut verdict = matches!(template.kind, JobKind::Verdict { .. }).then(LastObjectLine::default);

@@ -1,15 +1,16 @@
 //! The machine's NVIDIA GPUs, and who has which.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::sync::Mutex;
 
 use crucible_broker::{Fault, Watch};
-use crucible_types::Id;
+use crucible_types::{Id, guard};
 
 use crate::fault::OrTransport;
 use crate::lock::{Hold, try_hold, wait_for};
@@ -18,6 +19,8 @@ use crate::site::Env;
 const VISIBLE: &str = "CUDA_VISIBLE_DEVICES";
 /// The one folder that every user of every system can write.
 const LOCKS: &str = "/tmp";
+/// A pair that is given up has no second run, so the oldest are forgotten.
+const OPEN_PAIRS: usize = 4096;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Gpu {
@@ -116,7 +119,11 @@ impl Gpu {
 }
 
 /// The devices to hand out.
-pub(crate) struct Pool(pub(crate) Vec<Gpu>);
+pub(crate) struct Pool {
+    pub(crate) devices: Vec<Gpu>,
+    /// The devices that the first run of each recent pair had, until its second run takes them.
+    pairs: Mutex<VecDeque<(Id, Vec<String>)>>,
+}
 
 /// Devices that no other Crucible on the machine hands out meanwhile.
 #[derive(Default)]
@@ -128,37 +135,57 @@ pub(crate) struct Lease {
 impl Pool {
     /// Where no GPU is found or named, the profile is taken at its word.
     pub(crate) fn new(env: &Env, max_gpus: Option<u32>) -> Self {
-        let found = gpus(env);
-        if found.is_empty() && !env.contains_key(OsStr::new(VISIBLE)) {
+        let mut devices = gpus(env);
+        if devices.is_empty() && !env.contains_key(OsStr::new(VISIBLE)) {
             let declared = 0..max_gpus.unwrap_or(0).min(1024);
-            return Self(declared.map(|index| Gpu { name: index.to_string(), ..Gpu::default() }).collect());
+            devices = declared.map(|index| Gpu { name: index.to_string(), ..Gpu::default() }).collect();
         }
-        Self(found)
+        Self { devices, pairs: Mutex::default() }
     }
 
-    /// Takes all at once or none, so that two waiters cannot each hold what the other needs.
-    pub(crate) fn lease(&self, count: u32, watch: &Watch) -> Result<Lease, Fault> {
+    /// The second run of a `pair` waits for the devices that the first had.
+    pub(crate) fn lease(&self, count: u32, pair: Option<Id>, watch: &Watch) -> Result<Lease, Fault> {
         let count = count as usize;
-        if count > self.0.len() {
-            let here = self.0.len();
+        if count > self.devices.len() {
+            let here = self.devices.len();
             return Err(Fault::Rejected(format!("this needs {count} GPUs, and only {here} are visible here")));
         }
-        wait_for(if count == 1 { "a GPU" } else { "GPUs" }, watch, || {
-            let mut lease = Lease::default();
-            let mut gpus = self.0.iter();
-            while lease.names.len() < count {
-                let Some(gpu) = gpus.next() else { return Ok(None) };
-                if let Some(lock) = gpu.try_lock().or_transport(format_args!("lock GPU {}", gpu.name))? {
-                    lease.names.push(gpu.name.clone());
-                    lease.locks.push(lock);
-                }
-            }
-            Ok(Some(lease))
-        })
+        let of_first_run = pair.and_then(|pair| self.take_pair(pair)).filter(|names| names.len() == count);
+        let is_allowed = |gpu: &&Gpu| of_first_run.as_ref().is_none_or(|names| names.contains(&gpu.name));
+        let what = if count == 1 { "a GPU" } else { "GPUs" };
+        let lease = wait_for(what, watch, || Lease::try_take(count, self.devices.iter().filter(is_allowed)))?;
+        if let Some(pair) = pair
+            && of_first_run.is_none()
+            && count > 0
+        {
+            let mut pairs = guard(&self.pairs);
+            pairs.truncate(OPEN_PAIRS);
+            pairs.push_front((pair, lease.names.clone()));
+        }
+        Ok(lease)
+    }
+
+    fn take_pair(&self, pair: Id) -> Option<Vec<String>> {
+        let mut pairs = guard(&self.pairs);
+        let place = pairs.iter().position(|(known, _)| *known == pair)?;
+        pairs.remove(place).map(|(_, names)| names)
     }
 }
 
 impl Lease {
+    /// Takes all at once or none, so that two waiters cannot each hold what the other needs.
+    fn try_take<'a>(count: usize, mut gpus: impl Iterator<Item = &'a Gpu>) -> Result<Option<Self>, Fault> {
+        let mut lease = Self::default();
+        while lease.names.len() < count {
+            let Some(gpu) = gpus.next() else { return Ok(None) };
+            if let Some(lock) = gpu.try_lock().or_transport(format_args!("lock GPU {}", gpu.name))? {
+                lease.names.push(gpu.name.clone());
+                lease.locks.push(lock);
+            }
+        }
+        Ok(Some(lease))
+    }
+
     pub(crate) fn announce(&self, engine: &Env, env: &mut Env) {
         env.insert(VISIBLE.into(), self.names.join(",").into());
         // Numbers that the user chose keep the meaning that they had. Ours follow the buses.
@@ -213,6 +240,18 @@ mod tests {
             driver: "550.54.15".into(),
         };
         assert_eq!(installed(), [gpu("0", "GPU-1abc"), gpu("1", "GPU-2abc")]);
+    }
+
+    #[test]
+    fn the_second_run_of_a_pair_gets_the_gpu_of_the_first() {
+        let device = |name: &str| Gpu { name: name.into(), uuid: Id::random().to_string(), ..Gpu::default() };
+        let pool = Pool { devices: vec![device("0"), device("1")], pairs: Mutex::default() };
+        let lease = |pair| pool.lease(1, pair, &Watch::quiet(crucible_types::Stop::default())).unwrap();
+        let busy = lease(None);
+        assert_eq!(lease(Some(Id(1))).names, ["1"]);
+        drop(busy);
+        assert_eq!(lease(Some(Id(1))).names, ["1"]);
+        assert_eq!(lease(Some(Id(2))).names, ["0"]);
     }
 
     #[test]

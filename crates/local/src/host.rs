@@ -61,6 +61,7 @@ pub(crate) struct Launch<'a> {
     pub(crate) network: bool,
     pub(crate) gpus: Lease,
     pub(crate) limit: Option<Duration>,
+    pub(crate) background: bool,
 }
 
 impl Host {
@@ -69,7 +70,7 @@ impl Host {
         let isolation = choose(profile.local.isolation, crucible_sandbox::probe)?;
         let gpus = Pool::new(&site.env, profile.max_gpus);
         let models: BTreeSet<_> =
-            gpus.0.iter().map(|gpu| (&gpu.model, &gpu.driver)).filter(|(model, _)| !model.is_empty()).collect();
+            gpus.devices.iter().map(|gpu| (&gpu.model, &gpu.driver)).filter(|(model, _)| !model.is_empty()).collect();
         let value = |name| Some((name, site.env.get(OsStr::new(name))?.as_bytes()));
         let passed: BTreeSet<_> = profile.local.pass_env.iter().filter_map(value).collect();
         let identity = Digest::of_json(&(machine(), models, isolation, profile.local.network, passed));
@@ -96,7 +97,7 @@ impl Host {
                 .profile
                 .max_inflight
                 .unwrap_or_else(|| thread::available_parallelism().map_or(1, NonZero::get)),
-            max_gpus: self.profile.max_gpus.unwrap_or(self.gpus.0.len() as u32),
+            max_gpus: self.profile.max_gpus.unwrap_or(self.gpus.devices.len() as u32),
             one_machine: true,
             detached: false,
         }
@@ -175,7 +176,7 @@ impl Host {
         io: Io,
         stop: &Stop,
     ) -> Result<Outcome, Fault> {
-        let Launch { mut layout, argv, env: own, pass_env, network, gpus, limit } = launch;
+        let Launch { mut layout, argv, env: own, pass_env, network, gpus, limit, background } = launch;
         layout.view.devices = gpus.devices();
         let mut env = environment::inherited(&self.site.env, network, pass_env);
         if layout.dir != ground.paths.checkout {
@@ -190,7 +191,7 @@ impl Host {
         gpus.announce(&self.site.env, &mut env);
 
         let disks = [&ground.area.dir].into_iter().chain(ground.writable()).cloned().collect();
-        let command = Command { argv, env: environment::as_list(env), dir: layout.dir, limit, disks };
+        let command = Command { argv, env: environment::as_list(env), dir: layout.dir, limit, disks, background };
         let locks: Vec<_> = gpus.locks.iter().map(AsFd::as_fd).collect();
         let sandbox = slot.sandbox(self.isolation, network).map_err(from_sandbox)?;
         let mut outcome = sandbox.run(&layout.view, &command, io, &locks, stop).map_err(from_sandbox)?;

@@ -32,6 +32,8 @@ pub struct WorkspaceCommand<'a> {
     /// Hidden paths that the command may read, such as the agent's install.
     pub readable: Vec<PathBuf>,
     pub limit: Option<Duration>,
+    /// It gets only the CPU time that jobs leave.
+    pub background: bool,
 }
 
 impl Host {
@@ -44,7 +46,8 @@ impl Host {
         stderr: &mut dyn Write,
         stop: &Stop,
     ) -> Result<End, Fault> {
-        let WorkspaceCommand { dir, argv, stdin, env, pass_env, gpus, network, home, readable, limit } = command;
+        let WorkspaceCommand { dir, argv, stdin, env, pass_env, gpus, network, home, readable, limit, background } =
+            command;
         let ground = self.ground()?;
         let paths = &ground.paths;
         // What the profile opens up of the project is for the judge alone.
@@ -63,8 +66,8 @@ impl Host {
         let mut layout = Layout { dir: dir.clone(), home: home.clone(), ..Layout::new(paths, &grants, self.mounts()) };
         layout.share(Access::Write, &dir);
         layout.share(Access::Write, &home);
-        let gpus = self.gpus.lease(gpus, &Watch::quiet(stop.clone()))?;
-        let launch = Launch { layout, argv, env, pass_env, network, gpus, limit };
+        let gpus = self.gpus.lease(gpus, None, &Watch::quiet(stop.clone()))?;
+        let launch = Launch { layout, argv, env, pass_env, network, gpus, limit, background };
         let io = Io::Captured { stdin, stdout, stderr: Some(stderr) };
         let outcome = self.with_slot(&ground, |slot| self.run(&ground, slot, launch, io, stop))?;
         if outcome.disk_full { Err(disk_full()) } else { Ok(outcome.end) }

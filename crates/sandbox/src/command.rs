@@ -52,6 +52,8 @@ pub struct Command {
     /// Folders whose file systems are watched for running full.
     #[serde(with = "crate::wire::list")]
     pub disks: Vec<PathBuf>,
+    /// It gets only the CPU time that other processes leave.
+    pub background: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -169,3 +169,12 @@ pub(crate) fn landlock_restrict(ruleset: BorrowedFd) -> io::Result<()> {
     // SAFETY: the call takes no pointer.
     checked(unsafe { libc::syscall(libc::SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0u32) }).map(drop)
 }
+
+/// Makes this process give way at once to any other that wakes. Where that is refused, its priority still holds.
+pub(crate) fn schedule_when_idle() {
+    // SAFETY: the parameter is plain data, for which zero is the only priority that this policy takes.
+    unsafe {
+        let parameter: libc::sched_param = std::mem::zeroed();
+        libc::sched_setscheduler(0, libc::SCHED_IDLE, &raw const parameter);
+    }
+}

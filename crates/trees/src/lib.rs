@@ -10,6 +10,7 @@ mod edit;
 mod error;
 mod git;
 mod layers;
+mod merge;
 mod mirror;
 mod objects;
 mod patch;

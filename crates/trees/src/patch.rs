@@ -13,7 +13,7 @@ use crate::store::Store;
 use crate::tree::{Mode, Node, TreeId};
 
 /// After this long on one file, the diff is still right but may not be the shortest.
-const PATIENCE: Duration = Duration::from_secs(1);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(1);
 
 impl Store {
     /// Writes a unified diff from `a` to `b`. Binary files are only named.

@@ -87,6 +87,7 @@ pub(super) fn job(order: &Order, image: &str, profile: &KubernetesProfile) -> Re
     let mut env = BTreeMap::from([("TMPDIR", tmp.as_str())]);
     env.extend(template.env.iter().map(|(name, value)| (name.as_str(), value.as_str())));
     env.extend([("CRUCIBLE_TASK", order.task), ("OUT", &out), ("REFERENCE_DIR", REFERENCE_DIR)]);
+    env.extend(order.case.map(|case| ("CRUCIBLE_CASE", case)));
     env.extend((template.gpus == 0).then_some(no_gpus));
 
     let shared = json!({"name": "shared", "mountPath": SHARED});
@@ -178,7 +179,17 @@ mod tests {
 
     fn spec(task: &str, template: &JobTemplate, profile: &KubernetesProfile) -> Result<Value, Fault> {
         let (log, artifact, limit) = ("log".into(), "out".into(), Duration::from_secs(60));
-        let order = Order { id: Id(0xab), digest: Digest::of(""), task, template, limit, log, artifact };
+        let order = Order {
+            id: Id(0xab),
+            digest: Digest::of(""),
+            task,
+            case: None,
+            pair: None,
+            template,
+            limit,
+            log,
+            artifact,
+        };
         job(&order, "image", profile).map(|job| json!(job))
     }
 

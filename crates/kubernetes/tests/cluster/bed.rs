@@ -125,7 +125,17 @@ impl Bed {
     pub(crate) fn run_as(&self, id: Id, template: &JobTemplate) -> Result<Measurement, Fault> {
         let (log, artifact) = (self.state.job_log(id), self.state.artifact(id));
         let limit = template.timeout.unwrap_or(LONG);
-        let job = Job { id, digest: self.digest(), task: "a $(OUT) 'é'", template, limit, log, artifact };
+        let job = Job {
+            id,
+            digest: self.digest(),
+            task: "a $(OUT) 'é'",
+            case: None,
+            pair: None,
+            template,
+            limit,
+            log,
+            artifact,
+        };
         let waiting = |reason| self.reasons.lock().unwrap().push(reason);
         self.executor().run(&job, &Watch { stop: self.stop.clone(), waiting: &waiting, traceparent: None })
     }

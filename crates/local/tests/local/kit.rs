@@ -180,7 +180,17 @@ impl Engine {
     pub(crate) fn job<'a>(&self, digest: Digest, template: &'a JobTemplate) -> Job<'a> {
         let (id, state) = (Id::random(), &self.site.state);
         let limit = template.timeout.unwrap_or(LONG);
-        Job { id, digest, task: "a $task", template, limit, log: state.job_log(id), artifact: state.artifact(id) }
+        Job {
+            id,
+            digest,
+            task: "a $task",
+            case: None,
+            pair: None,
+            template,
+            limit,
+            log: state.job_log(id),
+            artifact: state.artifact(id),
+        }
     }
 
     pub(crate) fn run_watched(&self, digest: Digest, template: &JobTemplate, watch: &Watch) -> Ran {

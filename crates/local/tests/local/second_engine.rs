@@ -70,6 +70,9 @@ fn obey() {
         println!("outcome: {:?} {}", ran.result.map(|measured| measured.end), ran.log.replace('\n', " ").trim());
     }
     if orders.interactive_shell {
-        println!("outcome: {:?}", engine.executor.shell(digest, "debugged", &template(""), None, &Stop::default()));
+        println!(
+            "outcome: {:?}",
+            engine.executor.shell(digest, "debugged", None, &template(""), None, &Stop::default())
+        );
     }
 }

@@ -14,6 +14,7 @@ fn turn(world: &World, argv: &[&str]) -> (Result<End, Fault>, String, String) {
     let [dir, home] = ["files", "home"].map(|name| world.site.state.root().join("turn").join(name));
     [&dir, &home].into_iter().for_each(|dir| fs::create_dir_all(dir).unwrap());
     let command = WorkspaceCommand {
+        background: false,
         dir: &dir,
         argv: argv.iter().map(Into::into).collect(),
         stdin: &b"prompt\n".repeat(100_000),

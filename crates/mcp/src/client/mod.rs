@@ -186,10 +186,11 @@ impl Broker for Remote {
     }
 
     fn run(&self, call: &Call, watch: &Watch) -> Result<Measurement, Fault> {
-        let Call { id, digest, task, job, exclusive } = call.clone();
+        let Call { id, digest, task, case, job, exclusive, pair } = call.clone();
         self.attend(id, watch, async |attendance| {
             let (terms, follow) = (Some(self.terms().await?), Some(Follow::default()));
-            let request = TaskRequest { digest, task, job, id: Some(id.to_string()), exclusive, terms, follow };
+            let request =
+                TaskRequest { digest, task, case, job, id: Some(id.to_string()), exclusive, pair, terms, follow };
             let Done::Task(measurement) = attendance.until_done(attendance.start(&request).await?).await? else {
                 return Err(Fault::Rejected(format!("the id {id} names a build, not a task")));
             };

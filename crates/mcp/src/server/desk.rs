@@ -3,12 +3,12 @@
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use crucible_broker::{Broker, Call, Fault, InProcess, Substrate};
+use crucible_broker::{Broker, Call, Fault, InProcess, Keys, Substrate};
 use crucible_manifest::{JobKind, JobTemplate, Templates};
+use crucible_pool::Demand;
 use crucible_trees::{Candidate, Store, TreeId};
 use crucible_types::{Digest, Id, StateDir, excerpt, guard};
 
-use super::gate::Demand;
 use super::job::{Order, Ticket, Work};
 use super::jobs::Jobs;
 use super::memo::Key;
@@ -132,7 +132,7 @@ impl Desk {
         };
         let id = request.id.unwrap_or_else(|| Id::derived(&("build", digest)));
         // A compiler would disturb an exclusive job, but finding an earlier build need not wait for one.
-        let demand = (!broker.is_built(digest)?).then(Demand::default);
+        let demand = (!broker.is_built(digest)?).then_some(Demand::BUILD);
         let ticket = self.jobs.submit(Order { work: Work::Build(id, digest), demand, traceparent }, false)?;
         Ok(BuildAnswer::Started(digest, ticket))
     }
@@ -142,28 +142,33 @@ impl Desk {
     }
 
     pub(super) fn run(&self, request: TaskRequest, caller: Caller) -> Result<Ticket, Fault> {
-        let TaskRequest { digest, task, job, id, exclusive, terms, follow: _ } = request;
+        let TaskRequest { digest, task, case, job, id, exclusive, pair, terms, follow: _ } = request;
         let Caller { traceparent, loan } = caller;
         let (memoized, scope) = (id.is_none(), loan.scope.unwrap_or(self.scope));
         let survey = self.survey(if memoized { FRESH_FOR } else { Duration::MAX })?;
         if terms.is_some_and(|terms| terms != survey.terms) {
             return Err(Fault::Rejected("the broker's templates or substrate changed while it was in use".into()));
         }
-        let gpus = self.template(&job, &survey.substrate)?.gpus;
+        let template = self.template(&job, &survey.substrate)?;
         if task.is_empty() || task.len() > MAX_TASK_NAME || task.contains('\0') {
             return Err(Fault::Rejected(format!("a task's name must have 1 to {MAX_TASK_NAME} bytes, and no NUL")));
+        }
+        if case.as_ref().is_some_and(|case| case.len() > MAX_TASK_NAME || case.contains('\0')) {
+            return Err(Fault::Rejected(format!("a case must have at most {MAX_TASK_NAME} bytes, and no NUL")));
         }
         // The broker proper checks this too, but only after the job has waited for its turn.
         if self.config.store.candidate(digest).is_err() && !self.config.broker.is_built(digest)? {
             return Err(not_built(digest));
         }
         let id = match id {
-            Some(text) => text.parse().unwrap_or_else(|_| Id::derived(&(scope, text, digest, &task, &job))),
+            Some(text) => text.parse().unwrap_or_else(|_| Id::derived(&(scope, text, digest, &task, &case, &job))),
             None => Id::random(),
         };
-        let call = Call { id, digest, task, job, exclusive };
-        let key = Key::new(&call, survey.terms, scope);
-        let order = Order { work: Work::Task(call, key), demand: Some(Demand { gpus, exclusive }), traceparent };
+        let keys = Keys::of_job(template, &survey.substrate, None).for_task(&task, case.as_deref());
+        let call = Call { id, digest, task, case, job, exclusive, pair };
+        let key = Key::new(&call, keys, scope);
+        let demand = Some(Demand::job(template.gpus, exclusive));
+        let order = Order { work: Work::Task(call, key), demand, traceparent };
         self.jobs.submit(order, memoized)
     }
 

@@ -87,7 +87,9 @@ impl Handler {
                 let catalog::ShorthandTool { job, exclusive, .. } = catalog::shorthand(tool).ok_or_else(unknown)?;
                 let Shorthand { digest, id } = parse(arguments)?;
                 let (task, job) = (job.to_owned(), job.to_owned());
-                self.run(TaskRequest { digest, task, job, id, exclusive, terms: None, follow: None }, context).await
+                let request =
+                    TaskRequest { digest, task, case: None, job, id, exclusive, pair: None, terms: None, follow: None };
+                self.run(request, context).await
             }
         }
     }

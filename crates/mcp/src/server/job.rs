@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use crucible_broker::{Call, Fault};
+use crucible_pool::Demand;
 use crucible_types::{Digest, Id, Stop, excerpt};
 use tokio::sync::watch;
 
-use super::gate::Demand;
 use super::memo::Key;
 use crate::wire::{LiveJob, Outcome};
 

@@ -6,9 +6,9 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::Duration;
 
 use crucible_broker::{Broker, Fault, InProcess, Substrate, Watch};
+use crucible_pool::{Limits, Pool, Wait};
 use crucible_types::{Id, Out, StateDir, guard};
 
-use super::gate::Capacity;
 use super::job::{Job, Order, Ticket, Work, subject_of};
 use super::memo::{Key, Memo};
 use crate::wire::{Done, LiveJob, Outcome};
@@ -21,7 +21,7 @@ const REMEMBERED: usize = 4096;
 pub(super) struct Jobs {
     broker: Arc<InProcess>,
     state: StateDir,
-    capacity: Capacity,
+    limits: Limits,
     /// Jobs run elsewhere, and outlive this process.
     detached: bool,
     runtime: tokio::runtime::Handle,
@@ -31,6 +31,7 @@ pub(super) struct Jobs {
 
 #[derive(Default)]
 struct Table {
+    pool: Pool,
     running: Vec<Arc<Job>>,
     queued: Vec<Arc<Job>>,
     remembered: VecDeque<(Id, Arc<Outcome>)>,
@@ -45,9 +46,9 @@ impl Jobs {
         substrate: &Substrate,
         runtime: tokio::runtime::Handle,
     ) -> Arc<Self> {
-        let (capacity, detached) = (Capacity::of(substrate), !substrate.one_machine);
+        let (limits, detached) = (substrate.pool_limits(), !substrate.one_machine);
         let (table, emptied) = Default::default();
-        Arc::new(Self { broker, state, capacity, detached, runtime, table, emptied })
+        Arc::new(Self { broker, state, limits, detached, runtime, table, emptied })
     }
 
     fn table(&self) -> MutexGuard<'_, Table> {
@@ -171,14 +172,15 @@ impl Jobs {
         if table.closed {
             return;
         }
-        let demands = |jobs: &[Arc<Job>]| jobs.iter().filter_map(|job| job.order.demand).collect::<Vec<_>>();
-        let waits = self.capacity.admit(&demands(&table.running), &demands(&table.queued));
-        for (job, wait) in std::mem::take(&mut table.queued).into_iter().zip(waits) {
-            job.tell(wait.map(|wait| wait.to_string()));
-            match wait {
-                Some(_) => table.queued.push(job),
-                None => self.start(table, job),
-            }
+        let mut round = table.pool.round();
+        let may_start = |job: &mut Arc<Job>| {
+            let wait = job.order.demand.and_then(|demand| round.offer(demand, self.limits).err());
+            job.tell(wait.map(explain));
+            wait.is_none()
+        };
+        let admitted: Vec<_> = table.queued.extract_if(.., may_start).collect();
+        for job in admitted {
+            self.start(table, job);
         }
     }
 
@@ -191,6 +193,9 @@ impl Jobs {
                 .unwrap_or_else(|_| Err(Fault::Transport("the broker's executor panicked".into())));
             let mut table = jobs.table();
             table.running.retain(|other| !Arc::ptr_eq(other, &job));
+            if let Some(demand) = job.order.demand {
+                table.pool.release(demand);
+            }
             table.settle(&job, outcome);
             jobs.admit(&mut table);
             jobs.emptied.notify_all();
@@ -204,6 +209,15 @@ impl Jobs {
             Work::Build(id, digest) => self.broker.build(*id, *digest, &watch).map(Done::Build),
             Work::Task(call, _) => self.broker.run(call, &watch).map(Done::Task),
         }
+    }
+}
+
+fn explain(wait: Wait) -> String {
+    match wait {
+        Wait::Slot(slots) => format!("the broker is running its limit of {slots} at once"),
+        Wait::Gpus => "the broker's GPUs are in use".into(),
+        Wait::Quiet => "it is exclusive, and the broker has other work to finish".into(),
+        Wait::Exclusive => "an exclusive job is ahead of it at the broker".into(),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crucible_broker::Call;
+use crucible_broker::{Call, Keys};
 use crucible_types::{Digest, Id};
 
 /// At least this many of the newest entries are kept, and at most twice as many.
@@ -19,8 +19,8 @@ pub(super) struct Memo {
 pub(super) struct Key(Digest);
 
 impl Key {
-    pub(super) fn new(call: &Call, terms: Digest, scope: Id) -> Self {
-        Self(Digest::of_json(&(call.digest, &call.task, &call.job, call.exclusive, terms, scope)))
+    pub(super) fn new(call: &Call, keys: Keys, scope: Id) -> Self {
+        Self(Digest::of_json(&(call.digest, keys.identity, keys.limits, call.exclusive, scope)))
     }
 }
 

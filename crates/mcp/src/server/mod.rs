@@ -3,7 +3,6 @@
 mod catalog;
 mod desk;
 mod files;
-mod gate;
 mod handler;
 mod http;
 mod job;

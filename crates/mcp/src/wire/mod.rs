@@ -17,7 +17,7 @@ pub(crate) use request::{
 };
 
 /// Raised whenever an engine and a broker of different versions would misread each other.
-pub(crate) const VERSION: u32 = 1;
+pub(crate) const VERSION: u32 = 2;
 
 /// The name under which our own client introduces itself.
 pub(crate) const CLIENT_NAME: &str = "crucible";

@@ -58,6 +58,8 @@ pub(crate) struct TaskRequest {
     pub(crate) digest: Digest,
     /// The task's name, which the job sees as `$CRUCIBLE_TASK`.
     pub(crate) task: String,
+    /// One of the task's cases, which the job sees as `$CRUCIBLE_CASE`.
+    pub(crate) case: Option<String>,
     /// The name of one of the broker's job templates; `codegen_jobs` lists them.
     pub(crate) job: String,
     /// Any text that names this run. A new one runs the job afresh, past the memo; one used before attaches to its run.
@@ -65,6 +67,9 @@ pub(crate) struct TaskRequest {
     /// No other job of this broker runs on its machine meanwhile. For timings.
     #[serde(default)]
     pub(crate) exclusive: bool,
+    /// 16 hexadecimal digits. Two runs of a task that give the same ones get the same GPUs, where that can be chosen.
+    #[schemars(with = "Option<String>")]
+    pub(crate) pair: Option<Id>,
     /// From `describe_broker`. The call is rejected if the broker's templates or substrate have changed since.
     #[schemars(with = "Option<String>")]
     pub(crate) terms: Option<Digest>,

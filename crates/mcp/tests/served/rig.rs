@@ -43,7 +43,7 @@ pub(crate) fn wait_until(condition: impl Fn() -> bool) {
 }
 
 pub(crate) fn call(digest: Digest, task: &str) -> Call {
-    Call { id: Id::random(), digest, task: task.into(), job: "sh".into(), exclusive: false }
+    Call { id: Id::random(), digest, task: task.into(), case: None, job: "sh".into(), exclusive: false, pair: None }
 }
 
 pub(crate) fn out_of(result: Result<Measurement, Fault>) -> String {

@@ -3,6 +3,7 @@
 use std::ffi::{CString, OsStr, OsString};
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
+use std::time::Duration;
 use std::{env, fs, io};
 
 use rustix::io::Errno;
@@ -32,6 +33,8 @@ pub(super) fn start(command: &Command, stdio: Vec<OwnedFd>, input: Input, scene:
         if input == Input::Terminal {
             rustix::process::setsid()?;
             rustix::process::ioctl_tiocsctty(stdin)?;
+        } else if command.background {
+            yield_to_others()?;
         } else {
             rustix::process::setpgid(None, None)?;
         }
@@ -63,6 +66,23 @@ pub(super) fn start(command: &Command, stdio: Vec<OwnedFd>, input: Input, scene:
         (_, Some(error)) => Err(error),
         (pid, None) => Ok(pid),
     }
+}
+
+/// The kernel may divide the CPU among sessions before it looks at a process's own priority, so the command gets a
+/// session of its own, with the least share.
+fn yield_to_others() -> io::Result<()> {
+    const LEAST_PRIORITY: i32 = 19;
+    rustix::process::setsid()?;
+    // The file is missing where sessions are not scheduled as groups. An ordinary user may write it ten times a second.
+    for _ in 0..100 {
+        match fs::write("/proc/self/autogroup", LEAST_PRIORITY.to_string()) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => std::thread::sleep(Duration::from_millis(100)),
+            _ => break,
+        }
+    }
+    rustix::process::setpriority_process(None, LEAST_PRIORITY)?;
+    sys::schedule_when_idle();
+    Ok(())
 }
 
 fn unstartable(name: &OsStr, error: &io::Error) -> Error {

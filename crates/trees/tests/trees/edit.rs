@@ -76,3 +76,26 @@ fn an_archive_unpacks_to_the_tree_and_is_the_same_everywhere() {
     });
     assert!(one == other);
 }
+
+#[test]
+fn a_merge_holds_both_sides_changes_or_is_refused() {
+    let merged = |ours: &str, theirs: &str| {
+        let lab = Lab::new();
+        let after = |script: &str| {
+            lab.sh(&format!("rm -rf ./*; mkdir dir; seq 3 >text; echo 1 >dir/file; printf 'a\\0' >data; {script}"));
+            lab.snapshot()
+        };
+        let (base, one, other) = (after(""), after(ours), after(theirs));
+        let tree = lab.store.merge(base, one, other).unwrap();
+        assert_eq!(tree, lab.store.merge(base, other, one).unwrap());
+        tree.map(|tree| tree == after(&format!("{ours}; {theirs}")))
+    };
+    assert_eq!(merged("sed -i s/1/one/ text", "sed -i s/2/two/ text; chmod +x text"), Some(true));
+    assert_eq!(merged("mkdir -p new; echo a >new/a", "mkdir -p new; echo b >new/b; rm data"), Some(true));
+    assert_eq!(merged("rm -r dir", "mkdir -p dir; echo 2 >dir/other"), Some(true));
+    assert_eq!(merged("rm text", "echo 4 >>text"), None);
+    assert_eq!(merged("mv text moved", "echo 4 >>text"), None);
+    assert_eq!(merged("echo a >new", "echo b >new"), None);
+    assert_eq!(merged("echo a >new", "mkdir new; echo b >new/b"), None);
+    assert_eq!(merged("echo b >>data", "echo c >>data"), None);
+}
