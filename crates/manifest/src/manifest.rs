@@ -143,6 +143,8 @@ pub struct Recipe {
     /// Folders that one build hands to the next: relative to the candidate, or to the job's home after `~/`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub cache: Vec<String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub env: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -153,6 +155,9 @@ pub struct JobTemplate {
     pub timeout: Option<Duration>,
     pub env: BTreeMap<String, String>,
     pub transport_exit_codes: Vec<i32>,
+    /// The paths in the reference folder that the job sees. `None` is all of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reference: Option<Vec<String>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

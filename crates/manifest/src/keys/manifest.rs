@@ -110,6 +110,8 @@ table!(BuildKeys {
     src_dir: AbsolutePath,
     /// Compiler caches that one build hands to the next: folders in the candidate, or after `~/` in the build's home.
     cache: List<CachePath>,
+    /// Variables set for the build.
+    env: Map<Variable<true>, AnyText>,
 });
 
 table!(JobKeys {
@@ -127,6 +129,8 @@ table!(JobKeys {
     env: Map<Variable<true>, AnyText>,
     /// Exit statuses by which the job blames the machine and not the candidate. Such an attempt is retried.
     transport_exit_codes: List<Count<1, 255>>,
+    /// The paths in the reference folder that the job sees and rests on. Default: all of it.
+    reference: List<ReferencePath>,
 });
 
 table!(TaskKeys {
@@ -180,6 +184,7 @@ choice!(BaselineWord -> Baseline {
 });
 
 text!(CandidatePath -> String, "given relative paths inside the candidate, without `..`", inner_path);
+text!(ReferencePath -> String, "given relative paths inside the reference folder, without `..`", inner_path);
 text!(CachePath -> String, "given folders inside the candidate or under `~/`, without `..`", |text| {
     match text.strip_prefix('~') {
         Some(in_home) => Some(format!("~/{}", inner_path(in_home.strip_prefix('/')?)?)),

@@ -52,19 +52,25 @@ fn template(keys: JobKeys, default_kind: Kind, default_gpus: u32, report: &mut R
         timeout: keys.timeout.value,
         env: keys.env.entries(),
         transport_exit_codes: keys.transport_exit_codes.items().into_iter().map(u32::cast_signed).collect(),
+        reference: keys.reference.given().then(|| outermost(keys.reference.items())),
     }
 }
 
 fn recipe(keys: BuildKeys) -> Recipe {
-    // The list is part of every digest, so its order and its repeats must not matter.
-    let mut cache = keys.cache.items();
-    cache.sort_by(|a, b| a.split('/').cmp(b.split('/')));
-    cache.dedup_by(|inner, outer| std::path::Path::new(inner).starts_with(outer));
     Recipe {
         install_cmd: keys.install_cmd.value,
         network: keys.network.or_default(),
         base_image: keys.base_image.value,
         src_dir: keys.src_dir.value,
-        cache,
+        cache: outermost(keys.cache.items()),
+        env: keys.env.entries(),
     }
+}
+
+/// Sorted, and without the paths that another one holds. Such lists are hashed, so their order and their repeats must
+/// not matter.
+pub(super) fn outermost(mut paths: Vec<String>) -> Vec<String> {
+    paths.sort_by(|a, b| a.split('/').cmp(b.split('/')));
+    paths.dedup_by(|inner, outer| std::path::Path::new(inner).starts_with(outer));
+    paths
 }
