@@ -15,6 +15,7 @@ use crucible_local::{Host, WorkspaceCommand};
 use crucible_manifest::{AgentSettings, Backend, Goal};
 use crucible_trees::remove_all;
 use crucible_types::{End, Id, JobLog, StateDir, Stop, decode, excerpt, printable};
+use jiff::Timestamp;
 
 use crate::claude::Claude;
 use crate::codex::Codex;
@@ -44,10 +45,18 @@ pub struct Turn<'a> {
     pub id: Id,
     /// Counts from 1.
     pub iter: u32,
+    /// Tells its home from those of the turns that run beside it.
+    pub seat: usize,
     pub workspace: &'a Path,
-    pub briefing: &'a Briefing,
-    /// The dollars that the run has left, for an agent that [reports its cost](Agent::reports_cost).
+    pub prompt: &'a str,
+    /// The dollars that it may spend, for an agent that [reports its cost](Agent::reports_cost).
     pub max_cost: Option<f64>,
+    /// It gets only the CPU time that jobs leave.
+    pub background: bool,
+    /// Gets short, printable lines about what the agent is doing.
+    pub show: &'a (dyn Fn(&str) + Sync),
+    /// Gets those of them that are the agent's own words.
+    pub said: &'a (dyn Fn(&str) + Sync),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -66,6 +75,11 @@ pub struct TurnReport {
 pub enum TurnEnd {
     Done,
     Failed(String),
+    /// The model's provider has refused it for now, and may have said until when.
+    Deferred {
+        reason: String,
+        until: Option<Timestamp>,
+    },
     /// The machine failed, not the agent.
     Mishap(String),
     /// By the stop. Running out of `[agent].timeout` is a failure.
@@ -88,6 +102,10 @@ enum Mishap {
 fn read_text(what: &'static str, path: &Path) -> Result<String, AgentError> {
     let text = decode(&read(what, path, MAX_TEXT_MIB)?).map(String::from);
     text.ok_or_else(|| AgentError::NotText { what, path: path.to_owned() })
+}
+
+fn short(text: &str) -> String {
+    printable(&excerpt(text.trim(), 200))
 }
 
 fn chosen_variables(settings: &AgentSettings, engine: &Env) -> Env {
@@ -139,16 +157,19 @@ impl Agent {
         self.program.reports_cost()
     }
 
-    /// Lets the agent edit the workspace, and returns once no process of it is left. `activity` gets short, printable
-    /// lines. A state folder has room for one turn at a time.
-    pub fn turn(&self, turn: Turn, stop: &Stop, activity: &(dyn Fn(&str) + Sync)) -> TurnReport {
+    pub fn prompt(&self, iter: u32, briefing: &Briefing) -> String {
+        self.template.render(&self.goal, iter, briefing)
+    }
+
+    /// Lets the agent edit the workspace, and returns once no process of it is left.
+    pub fn turn(&self, turn: &Turn, stop: &Stop) -> TurnReport {
         let started = Instant::now();
-        let show = |text: &str| activity(&printable(&excerpt(text.trim(), 200)));
+        let show = |text: &str| (turn.show)(&short(text));
         let (mut heard, mut complaint) = (Heard::default(), String::new());
         let end = self.host.work_area().map_err(Mishap::Home).and_then(|area| {
             // Always the same place, so that the next turn clears what a crash left.
-            let home = area.join("agent-home");
-            let end = self.run(&turn, &home, stop, &show, &mut heard, &mut complaint);
+            let home = area.join(format!("agent-home-{}", turn.seat));
+            let end = self.run(turn, &home, stop, &show, &mut heard, &mut complaint);
             if let Err(error) = remove_all(&home) {
                 show(&format!("cannot remove {}: {error}", home.display()));
             }
@@ -156,9 +177,16 @@ impl Agent {
         });
         let because =
             |reason: &str| if reason.is_empty() { String::new() } else { format!(": {}", excerpt(reason, 500)) };
+        let is_deferred = matches!(end, Ok(End::Exit(code)) if self.program.is_deferred(code, &heard));
         let end = match (end, heard.failure) {
             (Ok(End::Exit(0)), None) => TurnEnd::Done,
             _ if stop.is_raised() => TurnEnd::Interrupted,
+            (_, failure) if is_deferred => {
+                let said =
+                    failure.unwrap_or_else(|| if complaint.is_empty() { heard.summary.clone() } else { complaint });
+                let reason = format!("the model is not available{}", because(said.trim()));
+                TurnEnd::Deferred { reason, until: heard.limit_ends }
+            }
             (Ok(End::Exit(_)), Some(failure)) => TurnEnd::Failed(format!("the agent failed{}", because(&failure))),
             (Ok(end), _) => TurnEnd::Failed(format!("the agent {end}{}", because(&complaint))),
             (Err(mishap), _) => TurnEnd::Mishap(mishap.to_string()),
@@ -191,11 +219,10 @@ impl Agent {
         let mut env = self.env.clone();
         env.extend(launch.env);
         env.insert("CRUCIBLE_ITER".into(), turn.iter.to_string().into());
-        let prompt = self.template.render(&self.goal, turn.iter, turn.briefing);
         let command = WorkspaceCommand {
             dir: turn.workspace,
             argv: launch.argv,
-            stdin: prompt.as_bytes(),
+            stdin: turn.prompt.as_bytes(),
             env,
             pass_env: &[],
             gpus: self.gpus,
@@ -203,12 +230,17 @@ impl Agent {
             home,
             readable: launch.readable,
             limit: self.timeout,
-            background: false,
+            background: turn.background,
         };
 
         let log = RefCell::new(JobLog::new(self.state.job_log(turn.id)));
         let mut stdout = Transcript::new(&log, |line| {
-            self.program.hear(line, heard).iter().for_each(|text| show(text));
+            for text in self.program.hear(line, heard) {
+                show(&text);
+                if text == heard.summary {
+                    (turn.said)(&short(&text));
+                }
+            }
             // At once, in case the engine dies before the turn ends. A failure shows when it is tried again below.
             let _ = loan.as_mut().map(|loan| loan.bring_back());
         });

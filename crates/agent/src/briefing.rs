@@ -21,6 +21,42 @@ pub struct Briefing {
     pub frozen: Vec<PathBuf>,
     /// Oldest first, the baseline included. Of any length: the prompt takes what fits.
     pub history: Vec<Attempt>,
+    /// What the run that this one started from tried.
+    pub earlier_run: Vec<Attempt>,
+    /// The other iterations that are not decided yet.
+    pub underway: Vec<Underway>,
+}
+
+impl Briefing {
+    /// Of a run that has done nothing yet.
+    pub fn new(direction: Direction) -> Self {
+        Self {
+            objective: None,
+            direction,
+            baseline: None,
+            best: None,
+            noise: None,
+            frozen: Vec::new(),
+            history: Vec::new(),
+            earlier_run: Vec::new(),
+            underway: Vec::new(),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Underway {
+    pub iter: u32,
+    /// What its agent has said so far.
+    pub said: String,
+}
+
+/// One case of the score.
+#[derive(Clone, Debug)]
+pub struct CaseFigure {
+    pub case: String,
+    pub metric: f64,
+    pub change: Option<f64>,
 }
 
 /// One finished iteration.
@@ -39,4 +75,5 @@ pub struct Attempt {
     /// Shown for the last [`DETAILED_ATTEMPTS`] only, like `tasks`.
     pub changed_files: Vec<PathBuf>,
     pub tasks: Vec<TaskReport>,
+    pub cases: Vec<CaseFigure>,
 }

@@ -4,12 +4,13 @@ use std::ffi::OsStr;
 use std::io;
 use std::path::Path;
 
+use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::AgentError;
 use crate::install::Install;
 use crate::login::{Format, Login};
-use crate::program::{Env, Heard, Launch, Program, Variables};
+use crate::program::{Env, Heard, Launch, Program, Variables, is_temporary};
 
 const LOGIN: Format = Format {
     folder: ".claude",
@@ -108,11 +109,23 @@ fn hear(event: &Value, heard: &mut Heard) -> Vec<String> {
             Vec::new()
         }
         (Some("system"), Some("api_retry")) => {
+            heard.unavailable = event["error_status"].as_u64().is_none_or(is_temporary);
             let status = event["error_status"].as_u64().map_or("no answer".into(), |status| format!("HTTP {status}"));
             vec![format!("retrying the model ({status}), {} of {}", event["attempt"], event["max_retries"])]
         }
+        (Some("rate_limit_event"), _) if event["rate_limit_info"]["status"] == "rejected" => {
+            heard.unavailable = true;
+            heard.limit_ends =
+                event["rate_limit_info"]["resetsAt"].as_i64().and_then(|at| Timestamp::from_second(at).ok());
+            Vec::new()
+        }
         (Some("assistant"), _) => {
-            heard.answered |= event["message"]["usage"]["input_tokens"].as_u64() > Some(0);
+            if event["message"]["usage"]["input_tokens"].as_u64() > Some(0) {
+                heard.answered = true;
+                heard.unavailable = false;
+            }
+            // The program reports an error of the API as a message of its own making.
+            heard.unavailable |= matches!(event["error"].as_str(), Some("rate_limit" | "overloaded" | "server_error"));
             let blocks = event["message"]["content"].as_array().into_iter().flatten();
             blocks.filter_map(|block| describe(block, heard)).collect()
         }
@@ -142,6 +155,9 @@ fn conclude(result: &Value, subtype: &str, heard: &mut Heard) {
         heard.summary = text.unwrap_or(&heard.summary).to_owned();
     } else {
         heard.failure = Some(text.unwrap_or(subtype).to_owned());
+        if let Some(status) = result["api_error_status"].as_u64() {
+            heard.unavailable = is_temporary(status);
+        }
     }
     // A crash can reset the total to zero.
     heard.cost_usd = result["total_cost_usd"].as_f64().filter(|&cost| cost > 0.0 || (cost == 0.0 && !heard.answered));
@@ -170,6 +186,25 @@ mod tests {
     fn a_turn_without_a_result_failed_at_an_unknown_cost() {
         let heard = after(&[json!({"type": "system", "subtype": "init"}), json!(["noise"]), Value::Null]);
         assert!(heard.failure.is_some() && heard.cost_usd.is_none());
+    }
+
+    #[test]
+    fn only_a_limit_or_an_outage_defers_a_turn() {
+        let failed = |status: Value| json!({"type": "result", "subtype": "success", "is_error": true, "api_error_status": status});
+        let limit =
+            json!({"type": "rate_limit_event", "rate_limit_info": {"status": "rejected", "resetsAt": 1_800_000_000}});
+        let heard = after(&[limit, failed(Value::Null)]);
+        assert_eq!((heard.unavailable, heard.limit_ends.map(Timestamp::as_second)), (true, Some(1_800_000_000)));
+        assert_eq!(
+            [429, 529, 400, 401].map(|status| after(&[failed(json!(status))]).unavailable),
+            [true, true, false, false]
+        );
+
+        let retry = json!({"type": "system", "subtype": "api_retry", "error_status": null});
+        let answer = json!({"type": "assistant", "message": {"usage": {"input_tokens": 9}}});
+        let over_budget = json!({"type": "result", "subtype": "error_max_budget_usd", "is_error": true});
+        assert!(after(&[retry.clone(), failed(Value::Null)]).unavailable);
+        assert!(!after(&[retry, answer, over_budget]).unavailable);
     }
 
     #[test]

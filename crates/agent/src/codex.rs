@@ -3,12 +3,13 @@
 use std::io;
 use std::path::Path;
 
+use jiff::ZonedDateTime;
 use serde_json::Value;
 
-use crate::AgentError;
 use crate::install::Install;
 use crate::login::{Format, Login};
 use crate::program::{Env, Heard, Launch, Program, Variables};
+use crate::{AgentError, codex_failure};
 
 const LOGIN: Format = Format {
     folder: ".codex",
@@ -103,7 +104,12 @@ fn hear(event: &Value, heard: &mut Heard) -> Option<String> {
     let item = &event["item"];
     match (event["type"].as_str()?, item["type"].as_str()) {
         ("turn.started", _) => heard.failure = Some("it ended before it gave a result".into()),
-        ("turn.failed", _) => heard.failure = text(&event["error"]["message"]).or(Some("it gave no reason".into())),
+        ("turn.failed", _) => {
+            let message = text(&event["error"]["message"]).unwrap_or_else(|| "it gave no reason".into());
+            heard.unavailable = codex_failure::will_pass(&message);
+            heard.limit_ends = codex_failure::reset(&message, &ZonedDateTime::now());
+            heard.failure = Some(message);
+        }
         ("turn.completed", _) => {
             heard.failure = None;
             heard.input_tokens = event["usage"]["input_tokens"].as_u64();

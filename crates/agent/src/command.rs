@@ -15,6 +15,8 @@ use crate::install::{is_executable, needed_by, on_path};
 use crate::program::{Env, Heard, Launch, Program, Variables};
 
 const MAX_SCRIPT_MIB: u64 = 256;
+/// `EX_TEMPFAIL` of `sysexits.h`, by which a command asks to be tried again later.
+const TEMPORARY_FAILURE: i32 = 75;
 
 pub(crate) struct Command {
     script: Script,
@@ -98,6 +100,10 @@ impl Program for Command {
         let argv = vec!["/bin/sh".into(), "-c".into(), text.into()];
         let env: Env = self.model.iter().map(|model| ("CRUCIBLE_MODEL".into(), model.into())).collect();
         Ok(Launch { argv, env, readable: self.readable.clone() })
+    }
+
+    fn is_deferred(&self, status: i32, _: &Heard) -> bool {
+        status == TEMPORARY_FAILURE
     }
 
     fn hear(&self, line: &str, heard: &mut Heard) -> Vec<String> {

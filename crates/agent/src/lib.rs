@@ -4,6 +4,7 @@ mod agent;
 mod briefing;
 mod claude;
 mod codex;
+mod codex_failure;
 mod command;
 mod error;
 mod install;
@@ -13,5 +14,5 @@ mod prompt;
 mod transcript;
 
 pub use agent::{Agent, Turn, TurnEnd, TurnReport};
-pub use briefing::{Attempt, Briefing, DETAILED_ATTEMPTS};
+pub use briefing::{Attempt, Briefing, CaseFigure, DETAILED_ATTEMPTS, Underway};
 pub use error::AgentError;

@@ -5,6 +5,8 @@ use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use jiff::Timestamp;
+
 use crate::login::Login;
 
 pub(crate) type Env = BTreeMap<OsString, OsString>;
@@ -22,6 +24,11 @@ pub(crate) trait Program: Send + Sync {
 
     /// Furnishes the empty private home, and says how to start a turn.
     fn prepare(&self, home: &Path, workspace: &Path, max_cost: Option<f64>) -> io::Result<Launch>;
+
+    /// Whether a turn that failed with this exit status did so on a limit or an outage of the model's provider.
+    fn is_deferred(&self, _status: i32, heard: &Heard) -> bool {
+        heard.unavailable
+    }
 
     /// Takes in one line of standard output, and returns what is worth showing of it.
     fn hear(&self, line: &str, heard: &mut Heard) -> Vec<String>;
@@ -46,6 +53,14 @@ pub(crate) struct Heard {
     pub(crate) output_tokens: Option<u64>,
     /// Whether a model has answered, so that the turn cannot have been free.
     pub(crate) answered: bool,
+    /// The last word from the model's provider was a limit or an outage.
+    pub(crate) unavailable: bool,
+    pub(crate) limit_ends: Option<Timestamp>,
+}
+
+/// Whether an HTTP status says that the same request may succeed later.
+pub(crate) fn is_temporary(status: u64) -> bool {
+    matches!(status, 408 | 429 | 500..)
 }
 
 /// The variables that an agent may be given.

@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use crucible_types::{Status, TaskReport, excerpt, printable};
+use crucible_types::{Figure, Status, TaskReport, excerpt, printable};
 
-use crate::{Attempt, Briefing, DETAILED_ATTEMPTS};
+use crate::{Attempt, Briefing, CaseFigure, DETAILED_ATTEMPTS};
 
 const DEFAULT_TEMPLATE: &str = "\
 # Goal
@@ -29,6 +29,8 @@ const PLACEHOLDERS: [&str; 4] = ["goal", "status", "history", "iter"];
 
 const DETAILED_BYTES: usize = 24 << 10;
 const BRIEF_BYTES: usize = 8 << 10;
+const EARLIER_RUN_BYTES: usize = 6 << 10;
+const UNDERWAY_BYTES: usize = 6 << 10;
 const LISTED: usize = 12;
 
 #[derive(Debug)]
@@ -70,7 +72,7 @@ impl Template {
             prompt += &match word {
                 "goal" => goal.trim().to_owned(),
                 "status" => status(iter, briefing),
-                "history" => history(&briefing.history),
+                "history" => earlier_run(&briefing.earlier_run) + &history(&briefing.history),
                 _ => iter.to_string(),
             };
             done = span.end;
@@ -113,7 +115,39 @@ fn status(iter: u32, briefing: &Briefing) -> String {
     if !briefing.frozen.is_empty() {
         lines.push(format!("- Edits to these are dropped: {}.", paths(&briefing.frozen)));
     }
+    if !briefing.underway.is_empty() {
+        lines.push(
+            "- Other turns are under way, and the changes that win are merged. Say first, in one line, what you will \
+             try. Choose something that they are not trying, and touch only the lines that it needs."
+                .into(),
+        );
+        let share = UNDERWAY_BYTES / 4 / briefing.underway.len().min(4 * LISTED);
+        for other in briefing.underway.iter().take(4 * LISTED) {
+            let said: Vec<_> = other.said.lines().take(2).map(|words| line(words, (share / 2).min(200))).collect();
+            let said = if said.is_empty() { "(nothing said yet)".into() } else { said.join(" … ") };
+            lines.push(format!("  - Iteration {}: {said}", other.iter));
+        }
+    }
     lines.join("\n")
+}
+
+/// A line for each attempt of the run that this one started from: its keeps first, then the latest of the others.
+fn earlier_run(attempts: &[Attempt]) -> String {
+    if attempts.is_empty() {
+        return String::new();
+    }
+    let (kept, lost): (Vec<_>, Vec<_>) = attempts.iter().rev().partition(|attempt| attempt.decision == "keep");
+    let mut room = EARLIER_RUN_BYTES;
+    let fits = |(_, text): &(u32, String)| room.checked_sub(text.len()).map(|left| room = left).is_some();
+    let mut told: Vec<_> =
+        kept.iter().chain(&lost).map(|attempt| (attempt.iter, brief(attempt))).take_while(fits).collect();
+    told.sort();
+    let lines: String = told.into_iter().map(|(_, text)| text).collect();
+    format!(
+        "This run starts from the best of an earlier one, which kept {} of {}:\n{lines}\n",
+        kept.len(),
+        attempts.len()
+    )
 }
 
 /// The latest attempts in full and some before them in a line each, oldest first.
@@ -143,8 +177,25 @@ fn history(attempts: &[Attempt]) -> String {
 
 fn headline(attempt: &Attempt) -> String {
     let score = attempt.score.map(|score| format!(", score {}", number(score))).unwrap_or_default();
-    let change = attempt.change.map(|change| format!(" ({:+.2}%)", change * 100.0)).unwrap_or_default();
-    format!("Iteration {}: {}{score}{change}", attempt.iter, attempt.decision)
+    format!("Iteration {}: {}{score}{}", attempt.iter, attempt.decision, percent(attempt.change))
+}
+
+fn percent(change: Option<f64>) -> String {
+    change.map(|change| format!(" ({:+.2}%)", (change * 100.0).clamp(-1e9, 1e9))).unwrap_or_default()
+}
+
+/// Of many cases, those that moved the most.
+fn cases(cases: &[CaseFigure]) -> String {
+    let mut shown: Vec<&CaseFigure> = cases.iter().collect();
+    if shown.len() > 2 * LISTED {
+        shown.sort_by(|a, b| b.change.unwrap_or(0.0).abs().total_cmp(&a.change.unwrap_or(0.0).abs()));
+        shown.truncate(2 * LISTED);
+    }
+    let describe =
+        |it: &&CaseFigure| format!("{}: {}{}", line(&it.case, 40), Figure::rounded(it.metric), percent(it.change));
+    let more =
+        if cases.len() > shown.len() { format!("; and {} more", cases.len() - shown.len()) } else { String::new() };
+    shown.iter().map(describe).collect::<Vec<_>>().join("; ") + &more
 }
 
 fn brief(attempt: &Attempt) -> String {
@@ -157,6 +208,7 @@ fn detailed(attempt: &Attempt) -> String {
     let facts = [
         ("The agent said", block(&attempt.summary, 800)),
         ("Changed", paths(&attempt.changed_files)),
+        ("Cases", cases(&attempt.cases)),
         ("The judge said", block(&attempt.note, 3000)),
     ];
     for (label, fact) in facts.iter().filter(|(_, fact)| !fact.is_empty()) {
@@ -192,20 +244,19 @@ mod tests {
     use super::*;
 
     fn task(name: &str, status: Status, metric: Option<f64>, note: &str) -> TaskReport {
-        let (task, job, note) = (name.to_owned(), "job".to_owned(), note.to_owned());
-        let (required, cached, flaky) = (name != "trace", false, false);
-        TaskReport { task, job, required, status, attempt: 1, metric, note, secs: 1.0, cached, flaky, id: None }
+        let blank = TaskReport::blocked(name.to_owned(), "job".to_owned());
+        TaskReport { required: name != "trace", status, metric, note: note.to_owned(), ..blank }
     }
 
     fn briefing(history: Vec<Attempt>) -> Briefing {
         Briefing {
             objective: Some("ms".into()),
-            direction: Direction::Lower,
             baseline: Some(10.0),
             best: Some(8.0),
             noise: Some(0.12),
             frozen: vec!["tests".into()],
             history,
+            ..Briefing::new(Direction::Lower)
         }
     }
 
@@ -218,6 +269,7 @@ mod tests {
             note: "diff failed\non {{goal}}".into(),
             summary: "Used floats.".into(),
             changed_files: vec!["a.c".into()],
+            cases: vec![CaseFigure { case: "256".into(), metric: 1.5, change: Some(0.25) }],
             tasks: vec![task("trace", Status::Pass, None, ""), task("diff", Status::Fail, Some(0.5), "above 0.1")],
             ..Attempt::default()
         };
@@ -239,6 +291,7 @@ int a[][1] = {{0}}; {{other}} Be fast.
 ## Iteration 2: discard
 The agent said: Used floats.
 Changed: a.c
+Cases: 256: 1.5 (+25.00%)
 The judge said: diff failed
   on {{goal}}
 - diff: fail, metric 0.5; above 0.1
@@ -262,8 +315,12 @@ The judge said: diff failed
                 summary: text.clone(),
                 changed_files: vec![text.clone().into(); 20],
                 tasks: if iter > 490 { tasks.clone() } else { Vec::new() },
+                cases: vec![CaseFigure { case: text.clone(), metric: f64::MAX, change: Some(f64::MAX) }; 40],
             };
-            let prompt = Template::default().render("Go.", 501, &briefing((1..=500).map(attempt).collect()));
+            let mut briefing = briefing((1..=500).map(attempt).collect());
+            briefing.earlier_run = briefing.history.clone();
+            briefing.underway = vec![crate::Underway { iter: 502, said: format!("{text}\n{text}") }; 100];
+            let prompt = Template::default().render("Go.", 501, &briefing);
             assert!(prompt.len() < 64 << 10, "{}", prompt.len());
             assert!(prompt.contains("## Iteration 500:") && prompt.contains("culprit") && prompt.contains("left out"));
         }

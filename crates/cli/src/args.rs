@@ -177,6 +177,15 @@ pub(crate) struct Run {
     /// The most dollars that the agent may spend, across resumes
     #[arg(long, value_name = "USD", value_parser = dollars)]
     pub(crate) max_cost: Option<f64>,
+    /// Keep this many iterations in flight at once, and merge the changes that win
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=256))]
+    pub(crate) parallel: u16,
+    /// Stop after this many iterations with no keep
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    pub(crate) patience: Option<u32>,
+    /// Start from an earlier run's best (by the run's name), a revision or a digest [default: HEAD]
+    #[arg(long, value_name = "X", conflicts_with = "resume")]
+    pub(crate) from: Option<String>,
     /// Go on with the last run, under the judge that it froze; start one if there is none
     #[arg(long)]
     pub(crate) resume: bool,

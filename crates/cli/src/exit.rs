@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use crucible_broker::Fault;
 use crucible_manifest::Diagnostics;
-use crucible_types::Verdict;
+use crucible_types::{Validity, Verdict};
 
 use crate::show;
 
@@ -18,10 +18,10 @@ pub(crate) enum Exit {
 
 impl From<&Verdict> for Exit {
     fn from(verdict: &Verdict) -> Self {
-        match (verdict.valid, verdict.inconclusive) {
-            (true, _) => Self::Done,
-            (false, false) => Self::NotValid,
-            (false, true) => Self::Inconclusive,
+        match verdict.validity {
+            Validity::Valid => Self::Done,
+            Validity::Invalid => Self::NotValid,
+            Validity::Inconclusive => Self::Inconclusive,
         }
     }
 }

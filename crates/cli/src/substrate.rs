@@ -80,6 +80,7 @@ impl Judging for Substrates<'_> {
             caps: if has_tasks { project.required_caps()? } else { project.caps() },
             max_inflight: project.context.options.max_inflight.map(usize::from).or(project.profile.max_inflight),
             transport_retries: project.profile.transport_retries,
+            confirm_runs: project.manifest.judge.confirm_runs,
         })
     }
 
@@ -98,11 +99,11 @@ impl Judging for Substrates<'_> {
         self.project.setup_on(Arc::new(self.project.local_executor()?))
     }
 
-    fn lender(&self) -> Result<Box<dyn Lend>> {
+    fn lender(&self) -> Result<Arc<dyn Lend>> {
         let project = self.project;
         Ok(match project.context.broker_url() {
-            Some(url) => Box::new(Elsewhere { remote: self.remote(url)?, token: project.context.broker_token()? }),
-            None => Box::new(Embedded {
+            Some(url) => Arc::new(Elsewhere { remote: self.remote(url)?, token: project.context.broker_token()? }),
+            None => Arc::new(Embedded {
                 setup: Setup { served: true, ..project.setup()? },
                 store: project.stored()?.1,
                 caps: project.caps(),

@@ -2,7 +2,7 @@
 //!
 //! Times are milliseconds since the Unix epoch, and durations are seconds.
 
-use crucible_record::Decision;
+use crucible_record::{CaseChange, Decision};
 use crucible_types::Status;
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, ValueRef};
 use serde::de::IntoDeserializer;
@@ -149,7 +149,12 @@ model! {
         baseline: Option<f64>,
         best: Option<f64>,
         best_candidate: Option<String>,
+        /// What turns reported, if any did.
         cost_usd: Option<f64>,
+        /// What is charged for the turns that never reported a cost.
+        estimated_usd: f64,
+        /// Set while no turn may start, since the model is not available.
+        waiting: Option<Waiting>,
         tokens: Option<f64>,
         agent_secs: f64,
         spent_secs: f64,
@@ -157,11 +162,18 @@ model! {
         avoided_secs: f64,
     }
 
+    struct Waiting {
+        until: i64,
+        reason: String,
+    }
+
     struct RunDetail {
         run: Run,
         counts: Vec<Count>,
         /// What is running or waiting now.
         active: Vec<Job>,
+        /// The candidates that are being judged and have no such job.
+        queued: Vec<String>,
     }
 
     struct Count {
@@ -255,6 +267,9 @@ model! {
         interval: Option<(f64, f64)>,
         /// Scores of the reruns: the incumbent's, then this candidate's.
         pairs: Vec<(f64, f64)>,
+        cases: Vec<Case>,
+        /// Its change was merged onto an incumbent that had moved since its turn began.
+        rebased: bool,
         /// The agent's last words.
         summary: String,
         cost_usd: Option<f64>,
@@ -266,6 +281,14 @@ model! {
         jobs: Vec<Job>,
         /// Other places where the same digest was measured.
         elsewhere: Vec<Place>,
+    }
+
+    /// One case of the score, against the incumbent's.
+    struct Case {
+        case: String,
+        metric: f64,
+        change: Option<f64>,
+        interval: Option<(f64, f64)>,
     }
 
     struct GraphTask {
@@ -346,6 +369,12 @@ impl From<Status> for State {
             Status::Blocked => Self::Blocked,
             Status::Truncated => Self::Truncated,
         }
+    }
+}
+
+impl From<CaseChange> for Case {
+    fn from(CaseChange { case, metric, change, interval }: CaseChange) -> Self {
+        Self { case, metric, change, interval }
     }
 }
 

@@ -6,14 +6,17 @@ use std::path::Path;
 
 use crucible_broker::Fault;
 use crucible_local::{Host, WorkspaceCommand};
-use crucible_manifest::{Control, Expect, JudgeSettings};
+use crucible_manifest::{Control, Expect};
 use crucible_noise::{Comparison, Outcome, Sensitivity};
-use crucible_record::Purpose;
+use crucible_record::{Audited, Event, Key, Purpose};
+use crucible_search::{Request, Scoring, Versus};
 use crucible_trees::TreeId;
-use crucible_types::{Digest, Id, JobLog, Verdict, log_tail};
+use crucible_types::{Digest, Id, JobLog, Validity, Verdict, log_tail};
+use crucible_walk::{Rerun, Scope};
 
-use crate::compare::{rule, scoreless};
-use crate::{Candidates, Error, Judge, Request, Session, Versus, compare};
+use crate::compare::compare_under;
+use crate::driver::Driver;
+use crate::{Candidates, Error, Judge, Session};
 
 /// So many runs estimate the score's noise, unless the first few show that it has none.
 const NOISE_RUNS: usize = 8;
@@ -55,45 +58,35 @@ impl ControlReport {
     }
 }
 
-pub fn audit(
-    session: &mut Session,
-    judge: &dyn Judge,
-    settings: &JudgeSettings,
-    candidates: &Candidates,
-    host: &Host,
-) -> Result<Audit, Error> {
-    if settings.controls.iter().any(|control| control.expect != Expect::Invalid) {
-        rule(settings)?;
+pub fn audit(session: &mut Session, judge: &Judge, candidates: &Candidates, host: &Host) -> Result<Audit, Error> {
+    let controls = &judge.rules.controls;
+    if controls.iter().any(|control| control.expect != Expect::Invalid) {
+        judge.scoring()?;
     }
     let _claim = session.claim("audit")?;
     let tree = candidates.working_tree()?;
     let digest = candidates.digest(tree)?;
-    let verdict = judge.read(session, &Request::new(digest, Some(digest), Purpose::Measure))?;
+    let seed = seed(session, digest)?;
+    let verdict = judge.read(session, digest, Some(digest), Purpose::Measure)?;
     let mut audit = Audit { verdict, sensitivity: None, controls: Vec::new() };
-    if let (Ok(rule), Some(_)) = (rule(settings), audit.verdict.score) {
+    if let (Ok(scoring), Some(_)) = (judge.scoring(), audit.verdict.score) {
         session.observer.heading("measuring the noise");
-        let mut scores: Vec<f64> = Vec::new();
-        while scores.len() < if scores.iter().all(|score| *score == scores[0]) { EXACT_RUNS } else { NOISE_RUNS } {
-            let mut rerun = judge.read(session, &Request::new(digest, Some(digest), Purpose::Rerun))?;
-            let Some(score) = rerun.score else {
-                (rerun.note, rerun.valid) = (format!("a rerun failed: {}", scoreless(&rerun)), false);
-                return Ok(Audit { verdict: rerun, ..audit });
-            };
-            scores.push(score);
-        }
-        audit.sensitivity = rule.sensitivity(&scores);
+        measure_noise(session, judge, &scoring, seed, &mut audit)?;
     }
-    if !audit.verdict.valid {
+    if audit.verdict.validity == Validity::Invalid {
+        session.commit(Event::Audit(Audited { id: seed, digest }))?;
+    }
+    if !audit.verdict.is_valid() {
         return Ok(audit);
     }
     let area = host.work_area().map_err(Error::io(session.state.root()))?.join("audit");
-    for control in &settings.controls {
+    for control in controls {
         session.observer.heading(&format!("control {}", control.name));
         let (name, expect) = (control.name.clone(), control.expect);
         let mut report =
             ControlReport { name, expect, found: "broken", digest: None, note: String::new(), comparison: None };
         match apply(session, candidates, host, &area, tree, control)? {
-            Ok(edited) => try_out(session, judge, settings, (digest, edited), &mut report)?,
+            Ok(edited) => try_out(session, judge, seed, (digest, edited), &mut report)?,
             Err(why) => report.note = why,
         }
         if session.stop.is_raised() {
@@ -101,7 +94,49 @@ pub fn audit(
         }
         audit.controls.push(report);
     }
+    session.commit(Event::Audit(Audited { id: seed, digest }))?;
     Ok(audit)
+}
+
+/// Each audit of a digest is seeded by the last that finished, so one that was cut short finds its reruns again.
+fn seed(session: &Session, digest: Digest) -> Result<Id, Error> {
+    for entry in session.log.find(Key::Readings(digest)) {
+        if let Event::Audit(audited) = entry?.event {
+            return Ok(Id::derived(&(digest, audited.id)));
+        }
+    }
+    Ok(Id::derived(&(digest, "audit")))
+}
+
+/// Reruns the score. If a rerun fails, the audit's verdict becomes that rerun's.
+fn measure_noise(
+    session: &mut Session,
+    judge: &Judge,
+    scoring: &Scoring,
+    seed: Id,
+    audit: &mut Audit,
+) -> Result<(), Error> {
+    let digest = audit.verdict.digest;
+    let first = Request::measure(seed, digest, Some(digest));
+    let scope = Scope::Rerun(Rerun { even_exact: true, ..Rerun::against_the_base_of(&audit.verdict) });
+    let mut driver = Driver::new(session, judge);
+    let (mut scores, mut secs) = (Vec::new(), 0.0);
+    while scores.len() < if scores.iter().all(|score| *score == scores[0]) { EXACT_RUNS } else { NOISE_RUNS } {
+        let mut rerun = driver.read(&first.again(scores.len(), scope.clone()))?;
+        let Some(score) = scoring.value(&rerun) else {
+            let (validity, why) = match rerun.validity {
+                Validity::Valid => (Validity::Invalid, "it is valid, but has no score"),
+                validity => (validity, rerun.note.as_str()),
+            };
+            rerun.overrule(validity, format!("a rerun failed: {why}"));
+            audit.verdict = rerun;
+            return Ok(());
+        };
+        scores.push(score);
+        secs += rerun.time.spent;
+    }
+    audit.sensitivity = scoring.rule(2.0 * secs / scores.len() as f64).sensitivity(&scores);
+    Ok(())
 }
 
 /// Runs the control's command on a private copy. Like an agent, it cannot edit the judge; unlike one, it may read it.
@@ -150,24 +185,32 @@ fn apply(
 
 fn try_out(
     session: &mut Session,
-    judge: &dyn Judge,
-    settings: &JudgeSettings,
+    judge: &Judge,
+    seed: Id,
     (original, edited): (Digest, Digest),
     report: &mut ControlReport,
 ) -> Result<(), Error> {
     report.digest = Some(edited);
     let versus = match report.expect {
-        Expect::Invalid => {
-            Versus::Unscored(judge.read(session, &Request::new(edited, Some(original), Purpose::Measure))?.into())
+        Expect::Invalid => Versus::Unscored(judge.read(session, edited, Some(original), Purpose::Measure)?.into()),
+        Expect::Worse | Expect::Better => {
+            compare_under(Id::derived(&(seed, edited)), session, judge, original, edited)?
         }
-        Expect::Worse | Expect::Better => compare(session, judge, settings, original, edited)?,
     };
     match versus {
         Versus::Compared { comparison, .. } => {
-            (report.found, report.comparison) = (comparison.outcome.as_str(), Some(comparison))
+            report.found = comparison.outcome.as_str();
+            report.comparison = Some(comparison);
         }
-        Versus::OnlyB(verdict) => (report.found, report.note) = ("inconclusive", verdict.note),
-        Versus::Unscored(verdict) => (report.found, report.note) = (verdict.word(), verdict.note),
+        Versus::OnlyB(verdict) => {
+            report.found = Validity::Inconclusive.as_str();
+            report.note = verdict.note;
+        }
+        Versus::Unscored(verdict) | Versus::Failing(verdict) => {
+            report.found = verdict.validity.as_str();
+            report.note = verdict.note;
+        }
+        Versus::NoScore => return Err(Error::NoScore),
     }
     Ok(())
 }

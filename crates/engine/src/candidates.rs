@@ -11,7 +11,7 @@ use crate::Error;
 
 /// Makes candidates that share one reference and one recipe.
 pub struct Candidates {
-    store: Arc<Store>,
+    pub(crate) store: Arc<Store>,
     root: PathBuf,
     /// The judge's files and the state, which are no part of a candidate.
     excluded: Vec<PathBuf>,
@@ -133,6 +133,17 @@ impl Candidates {
     /// The tree with `measure_cmd`'s script as it is on disk now, even if git ignores it.
     fn with_script(&self, tree: TreeId) -> Result<TreeId, Error> {
         Ok(if self.script.is_empty() { tree } else { self.store.graft_live(tree, &self.root, &self.script)? })
+    }
+
+    pub(crate) fn source(&self, digest: Digest) -> Result<TreeId, Error> {
+        Ok(self.store.candidate(digest)?.source)
+    }
+
+    /// `onto`, with what `candidate` changed in `parent`. `None` if that does not merge. Neither has changed a frozen
+    /// path, so the merge does not.
+    pub(crate) fn merge(&self, parent: Digest, onto: Digest, candidate: Digest) -> Result<Option<Digest>, Error> {
+        let merged = self.store.merge(self.source(parent)?, self.source(onto)?, self.source(candidate)?)?;
+        merged.map(|tree| self.digest(tree)).transpose()
     }
 
     /// Takes the edits from `before` to `after`, less those to the judge.

@@ -16,9 +16,8 @@ pub enum Error {
     Rejected(String),
     #[error("there is no task `{name}`; the manifest has: {}", known.join(", "))]
     UnknownTask { name: String, known: Vec<String> },
-    /// The machine failed during an agent's turn.
-    #[error("{0}; once that is mended, `crucible run --resume` takes the turn again")]
-    TurnLost(String),
+    #[error("`{0}` is neither a run, a digest nor a revision")]
+    UnknownStart(String),
     #[error(
         "nothing says which scores are better: set `direction` to \"lower\" or \"higher\" in [judge] or on the score task"
     )]
@@ -46,7 +45,6 @@ impl Error {
             self,
             Self::Io { .. }
                 | Self::Interrupted
-                | Self::TurnLost(_)
                 | Self::Log(crucible_record::Error::Io { .. })
                 | Self::Trees(crucible_trees::Error::Io { .. })
         )

@@ -2,7 +2,6 @@
 
 use std::fs::{File, TryLockError};
 use std::sync::Arc;
-use std::time::Duration;
 
 use crucible_record::{Entry, Event, Log, Presence};
 use crucible_telemetry::Telemetry;
@@ -18,8 +17,8 @@ pub trait Observer: Send + Sync {
     fn notice(&self, text: &str);
     /// What the readings from here on are for.
     fn heading(&self, text: &str);
-    /// What the agent is doing.
-    fn activity(&self, text: &str);
+    /// What the agent is doing in this iteration's turn.
+    fn activity(&self, iter: u32, text: &str);
 }
 
 pub struct Session {
@@ -68,37 +67,12 @@ impl Session {
         Ok(self.log.sync()?)
     }
 
-    /// Waits until no other command is reading in this state folder. The turn lasts as long as the file is open.
-    pub fn take_turn(&mut self) -> Result<File, Error> {
-        // Whoever is next holds the queue, so a run that reads again and again cannot keep the turn to itself.
-        let _queue = self.wait_for("queue")?;
-        let turn = self.wait_for("reading")?;
-        self.log.write()?;
-        Ok(turn)
-    }
-
-    fn wait_for(&self, name: &str) -> Result<File, Error> {
-        const POLL: Duration = Duration::from_millis(10);
-        for polls in 0_u64.. {
-            if let Some(lock) = self.try_lock(name)? {
-                return Ok(lock);
-            }
-            if polls == 50 {
-                self.observer.notice("waiting for another command's reading in this state folder");
-            }
-            if self.stop.wait(POLL) {
-                break;
-            }
-        }
-        Err(Error::Interrupted)
-    }
-
     /// Refuses a second command of this name in the state folder, for as long as the file is open.
     pub fn claim(&self, command: &'static str) -> Result<File, Error> {
         self.try_lock(command)?.ok_or(Error::Busy(command))
     }
 
-    fn try_lock(&self, name: &str) -> Result<Option<File>, Error> {
+    pub(crate) fn try_lock(&self, name: &str) -> Result<Option<File>, Error> {
         let path = self.state.root().join(format!("{name}.lock"));
         let file = File::options().create(true).append(true).open(&path).map_err(Error::io(&path))?;
         match file.try_lock() {

@@ -1,6 +1,7 @@
 //! A validated `crucible.toml`. Every default is applied and every path is absolute, unless its field says otherwise.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -11,6 +12,8 @@ use crate::profile::PROFILE_FILE;
 use crate::script::Script;
 
 pub const MANIFEST_FILE: &str = "crucible.toml";
+/// The name of the task and the job that a `measure_cmd` stands for.
+pub const MEASURE_CMD: &str = "measure_cmd";
 
 #[derive(Clone, Debug)]
 pub struct Manifest {
@@ -35,6 +38,18 @@ impl Manifest {
     pub fn find(start_dir: &Path) -> Option<PathBuf> {
         // A dangling link counts: passing over it would judge by some other project's manifest.
         start_dir.ancestors().map(|dir| dir.join(MANIFEST_FILE)).find(|path| path.symlink_metadata().is_ok())
+    }
+
+    /// The job that a `measure_cmd` stands for.
+    pub fn command_job(&self, script: &Script) -> JobTemplate {
+        let calls_broker = !self.templates.job.is_empty();
+        JobTemplate {
+            command: script.command.clone(),
+            kind: JobKind::Verdict { calls_broker },
+            // With templates, the GPUs are for their jobs, which would wait for ever if the caller held them.
+            gpus: if calls_broker { 0 } else { self.templates.gpus },
+            ..JobTemplate::default()
+        }
     }
 
     /// Where the profile is unless the user names another.
@@ -71,13 +86,44 @@ pub struct Graph {
     pub tasks: Vec<Task>,
     /// Indexes of `tasks`: again and again, the earliest-declared task whose dependencies are all taken.
     pub topological: Vec<usize>,
-    pub score_task: usize,
+    /// The score task, or all of its cases.
+    pub score_tasks: Range<usize>,
     pub grade_cmd: Option<Script>,
+}
+
+impl Graph {
+    /// The one task that a `measure_cmd` stands for.
+    pub fn of_measure_cmd() -> Self {
+        let grading = Grading { pass_key: "valid".into(), ..Grading::default() };
+        let task = Task { grading, ..Task::new(MEASURE_CMD, MEASURE_CMD) };
+        Self { tasks: vec![task], topological: vec![0], score_tasks: 0..1, grade_cmd: None }
+    }
+
+    /// The task with this name, or all cases of the one with this bare name.
+    pub fn find(&self, name: &str) -> Option<Range<usize>> {
+        let is_named = |task: &Task| task.name == name || task.bare_name() == name;
+        let first = self.tasks.iter().position(is_named)?;
+        Some(first..first + self.tasks[first..].iter().take_while(|task| is_named(task)).count())
+    }
+
+    pub fn score_name(&self) -> &str {
+        match &self.tasks[self.score_tasks.clone()] {
+            [only] => &only.name,
+            cases => cases[0].bare_name(),
+        }
+    }
+
+    /// Whether any task is graded against a base.
+    pub fn has_base(&self) -> bool {
+        self.tasks.iter().any(|task| task.grading.baseline.is_some())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Task {
+    /// With its case in brackets, if it has one.
     pub name: String,
+    pub case: Option<String>,
     /// A key of [`Templates::job`].
     pub job: String,
     /// Indexes of [`Graph::tasks`], each once.
@@ -87,7 +133,32 @@ pub struct Task {
     pub required: bool,
     /// As written: the default depends on the substrate.
     pub exclusive: Option<bool>,
+    /// Its result is said never to vary between runs of one digest.
+    pub exact: bool,
     pub grading: Grading,
+}
+
+impl Task {
+    /// With every default.
+    pub fn new(name: &str, job: &str) -> Self {
+        Self {
+            name: name.into(),
+            case: None,
+            job: job.into(),
+            depends_on: Vec::new(),
+            needs: Vec::new(),
+            required: true,
+            exclusive: None,
+            exact: false,
+            grading: Grading::default(),
+        }
+    }
+
+    /// The name as declared, which its job gets as `$CRUCIBLE_TASK`.
+    pub fn bare_name(&self) -> &str {
+        let suffix = self.case.as_ref().map_or(0, |case| case.len() + "[]".len());
+        &self.name[..self.name.len() - suffix]
+    }
 }
 
 /// How a measurement becomes a pass or a failure. Changing any of it runs nothing.
@@ -102,12 +173,24 @@ pub struct Grading {
     /// Inclusive bounds, the lower first.
     pub plausible: Option<(f64, f64)>,
     pub baseline: Option<Baseline>,
+    /// It gives the score, so it fails without a metric unless it says `solved`.
+    pub needs_metric: bool,
+    /// It is a case of the score, and a geometric mean takes only numbers above zero.
+    pub needs_positive: bool,
 }
 
 impl Default for Grading {
     fn default() -> Self {
-        let (metric_key, pass_key) = ("metric".into(), "pass".into());
-        Self { threshold: None, direction: None, metric_key, pass_key, plausible: None, baseline: None }
+        Self {
+            threshold: None,
+            direction: None,
+            metric_key: "metric".into(),
+            pass_key: "pass".into(),
+            plausible: None,
+            baseline: None,
+            needs_metric: false,
+            needs_positive: false,
+        }
     }
 }
 
@@ -176,14 +259,15 @@ pub enum JobKind {
     },
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct JudgeSettings {
     /// `[judge].direction`, else the score task's.
     pub direction: Option<Direction>,
     pub objective: Option<String>,
     /// Relative to the candidate, and inside it.
     pub frozen: Vec<PathBuf>,
-    pub confirm_runs: u32,
+    /// `None` leaves the limit to the time that a pair takes.
+    pub confirm_runs: Option<u32>,
     pub min_gain: f64,
     pub controls: Vec<Control>,
 }

@@ -1,10 +1,13 @@
-//! Prints the figures of `docs/noise.md`: `cargo run --release -p crucible-noise --example simulate`.
+//! Prints the figures of `docs/noise.md`: `cargo run --release -p crucible-noise --example simulate [DIVISOR]`.
+//! A divisor makes every sample so many times smaller.
 
 #[path = "../tests/simulation/mod.rs"]
 mod simulation;
 
 use crucible_noise::Rule;
 use simulation::{Machine, NOISES, Noise, RULE, Tally, tally, tally_compare, tally_rare};
+
+const SIXTEEN: Rule = Rule { max_pairs: 16, ..RULE };
 
 fn header(title: &str, columns: &[&str]) {
     println!("\n{title}\n\n| {} |\n|{}", columns.join(" | "), " --- |".repeat(columns.len()));
@@ -14,78 +17,87 @@ fn rate(share: f64) -> String {
     format!("{:.2}%", 100.0 * share)
 }
 
-fn worst(shares: impl IntoIterator<Item = f64>) -> String {
-    rate(shares.into_iter().fold(0.0, f64::max))
-}
-
 fn kept_and_cost(tally: &Tally) -> String {
     format!("{:.1}% ({:.2})", 100.0 * tally.better, tally.extra_runs)
 }
 
-/// The candidate that comes right after a gain of 10σ, and has none itself.
-fn after_a_gain(noise: Noise) -> Tally {
-    (0..30_000).filter_map(|seed| Machine::new(noise, seed).contest(RULE, [10.0, 0.0]).pop()).collect()
+/// The worst rate for the one candidate that follows real gains and has none itself.
+fn after_gains(noise: Noise, runs: u64) -> f64 {
+    let rate = |gains: &[f64]| {
+        let last = |seed| Machine::new(noise, seed).contest(RULE, [gains, &[0.0]].concat()).pop();
+        (0..runs).filter_map(last).collect::<Tally>().better
+    };
+    [&[10.0][..], &[1.0], &[40.0, 20.0, 10.0, 5.0], &[10.0; 12]].map(rate).into_iter().fold(0.0, f64::max)
 }
 
-fn false_keeps() {
-    header("No real gain", &["noise", "in a run", "first candidate", "after a real gain", "`compare`", "extra runs"]);
+fn false_keeps(divisor: u64) {
+    let columns = ["noise", "in a run", "first", "after gains", "3 cases", "8 at once", "`compare`", "extra runs"];
+    header("No real gain", &columns);
     for (name, noise) in NOISES {
-        let (long, first) = (tally(RULE, noise, 0.0, 100, 1000), tally(RULE, noise, 0.0, 1, 100_000));
-        let after = after_a_gain(noise);
-        let compared = tally_compare(RULE, noise, 0.0, 30_000);
-        let rates = [long.better, first.better, after.better, compared.better + compared.worse].map(rate);
-        println!("| {name} | {} | {:.2} |", rates.join(" | "), long.extra_runs);
-    }
-}
-
-/// A timer that has not slipped yet is taken for an exact score, the more so after real gains.
-fn timers() {
-    let columns = ["real gains first, in ticks", "the next candidate", "the next 20"];
-    header("No real gain, at the worst of timers that slip in 2% to 50% of runs", &columns);
-    for gains in [&[][..], &[10.0], &[1.0], &[10.0, 5.0], &[40.0, 20.0, 10.0, 5.0]] {
-        let rates = [1, 20].map(|length| {
-            let all = [gains, &vec![0.0; length]].concat();
-            let kept = |share| {
-                let run = |seed| Machine::new(Noise::CoarseTimer(share), seed).contest(RULE, all.clone());
-                (0..100_000 / length as u64).flat_map(|seed| run(seed).split_off(gains.len())).collect::<Tally>().better
+        let long = tally(RULE, noise, 0.0, 100, 500 / divisor);
+        let varied = |cases, batch| {
+            let run = |seed| {
+                let mut machine = Machine::new(noise, seed);
+                machine.cases = cases;
+                machine.contest_in_batches(RULE, batch, [0.0; 100])
             };
-            worst([0.02, 0.05, 0.1, 0.2, 0.5].map(kept))
-        });
-        println!("| {gains:?} | {} |", rates.join(" | "));
+            (0..300 / divisor).flat_map(run).collect::<Tally>().better
+        };
+        let first = tally(RULE, noise, 0.0, 1, 30_000 / divisor).better;
+        let compared = tally_compare(RULE, noise, 0.0, 30_000 / divisor);
+        let compared = compared.better.max(compared.worse);
+        let rates = [long.better, first, after_gains(noise, 10_000 / divisor), varied(3, 1), varied(1, 8), compared];
+        println!("| {name} | {} | {:.2} |", rates.map(rate).join(" | "), long.extra_runs);
     }
 }
 
-fn power() {
-    header("Normal noise: kept (extra runs)", &["true gain", "in a run", "first candidate", "`compare`", "covered"]);
+fn power(divisor: u64) {
+    header("Normal noise: kept (extra runs)", &["true gain", "in a run", "at 16 pairs", "first", "`compare`"]);
     for gain in [-3.0, 0.0, 1.0, 2.0, 3.0, 5.0, 10.0] {
-        let long = tally(RULE, Noise::Normal, gain, 100, 300);
-        let others = [tally(RULE, Noise::Normal, gain, 1, 20_000), tally_compare(RULE, Noise::Normal, gain, 20_000)];
-        let [first, compared] = others.each_ref().map(kept_and_cost);
-        println!("| {gain}σ | {} | {first} | {compared} | {:.1}% |", kept_and_cost(&long), 100.0 * long.covered);
+        let tallies = [
+            tally(RULE, Noise::Normal, gain, 100, 300 / divisor),
+            tally(SIXTEEN, Noise::Normal, gain, 100, 300 / divisor),
+            tally(RULE, Noise::Normal, gain, 1, 10_000 / divisor),
+            tally_compare(RULE, Noise::Normal, gain, 10_000 / divisor),
+        ];
+        println!("| {gain}σ | {} |", tallies.each_ref().map(kept_and_cost).join(" | "));
     }
-    header("One candidate in ten gains: kept (extra runs)", &["noise", "3σ", "10σ"]);
+    let columns = ["noise", "3σ", "10σ", "3σ at 16 pairs", "10σ at 16 pairs", "interval holds", "wrong side at 2σ"];
+    header("One candidate in ten gains: kept", &columns);
     for (name, noise) in NOISES {
-        let [small, large] = [3.0, 10.0].map(|gain| kept_and_cost(&tally_rare(RULE, noise, gain, 600)));
-        println!("| {name} | {small} | {large} |");
+        let runs = 600 / divisor;
+        let rare = [(RULE, 3.0), (RULE, 10.0), (SIXTEEN, 3.0), (SIXTEEN, 10.0)];
+        let rare = rare.map(|(rule, gain)| tally_rare(rule, noise, gain, runs));
+        let others = [
+            tally(RULE, noise, 0.0, 50, runs),
+            tally_compare(RULE, noise, 0.0, 5 * runs),
+            tally_compare(RULE, noise, 10.0, 5 * runs),
+        ];
+        let covered = rare.iter().chain(&others).map(|found| found.covered).fold(1.0, f64::min);
+        let is_wrong = |seed: u64| {
+            let margin = if seed.is_multiple_of(2) { 2.0 } else { -2.0 };
+            Machine::new(noise, seed).passes(RULE, margin, seed as usize % 64) != (margin > 0.0)
+        };
+        let wrong = (0..10 * runs).filter(|&seed| is_wrong(seed)).count() as f64 / (10 * runs) as f64;
+        let kept = rare.map(|found| format!("{:.1}%", 100.0 * found.better)).join(" | ");
+        println!("| {name} | {kept} | {:.1}% | {} |", 100.0 * covered, rate(wrong));
     }
 }
 
-fn limits() {
-    let columns = ["`confirm_runs`", "no gain, in a run", "no gain, `compare`", "smallest gain by `audit`", "kept"];
-    header("Other limits, with no gain under the worst noise", &columns);
-    for max_pairs in [1, 2, 3, 4, 8, 16, 32] {
+fn limits(divisor: u64) {
+    header("Other limits", &["`confirm_runs`", "no gain, under the worst noise", "smallest gain by `audit`", "kept"]);
+    for max_pairs in [1, 2, 5, 9, 10, 16] {
         let rule = Rule { max_pairs, ..RULE };
         let sigmas = rule.sensitivity(&[0.0, 1.0]).map_or(f64::NAN, |found| found.smallest_gain / found.noise);
-        let in_a_run = worst(NOISES.map(|(_, noise)| tally(rule, noise, 0.0, 10, 2000).better));
-        let compared = worst(NOISES.map(|(_, noise)| tally_compare(rule, noise, 0.0, 10_000).better));
-        let kept = 100.0 * tally_rare(rule, Noise::Normal, sigmas, 600).better;
-        println!("| {max_pairs} | {in_a_run} | {compared} | {sigmas:.1}σ | {kept:.0}% |");
+        let rates = NOISES.map(|(_, noise)| tally(rule, noise, 0.0, 40, 500 / divisor).better);
+        let kept = 100.0 * tally_rare(rule, Noise::Normal, sigmas, 600 / divisor).better;
+        println!("| {max_pairs} | {} | {sigmas:.0}σ | {kept:.0}% |", rate(rates.into_iter().fold(0.0, f64::max)));
     }
 }
 
 fn main() {
-    false_keeps();
-    timers();
-    power();
-    limits();
+    let divisor = std::env::args().nth(1).map_or(1, |text| text.parse().expect("the divisor is a whole number"));
+    false_keeps(divisor);
+    power(divisor);
+    limits(divisor);
 }

@@ -1,70 +1,73 @@
-//! The three kinds of evidence that a gain is real. All values are merits: more is better.
+//! The runs of one comparison, as merits: scores on a scale where more is better.
 
-use crate::stats::{median, spread, standardised, widest};
+use crucible_types::Direction;
 
-/// A fair bet multiplies its stake by this at most once in so many tries, however often one looks.
-pub(crate) const ODDS: f64 = 400.0;
-/// The share of the stake that is put on one pair.
-const STAKE: f64 = 0.95;
-/// The most that a clear lead may owe to luck: the chance of four heads and then four tails.
-const LUCK: f64 = 1.0 / 256.0;
+use crate::stats::{least, most, steps, widest};
+use crate::{Pair, median};
 
-/// Whether it is too unlikely that `lucky` runs fell on one side of a gap and `ordinary` runs on the other, even if
-/// luck is exactly as common as suits that best.
-pub(crate) fn is_beyond_luck(lucky: usize, ordinary: usize) -> bool {
-    let (lucky, ordinary) = (lucky as f64, ordinary as f64);
-    let share = lucky / (lucky + ordinary);
-    share.powf(lucky) * (1.0 - share).powf(ordinary) <= LUCK * (1.0 + 1e-9)
+/// Scores are shrunk by this, so that no difference between them, or between their differences, overflows.
+const HEADROOM: f64 = 8.0;
+
+pub(crate) fn shrunk(score: f64) -> f64 {
+    score / HEADROOM
 }
 
-/// By how much the worst of `new` beats the best of `old`.
-pub(crate) fn lead(old: &[f64], new: &[f64]) -> f64 {
-    new.iter().copied().fold(f64::INFINITY, f64::min) - old.iter().copied().fold(f64::NEG_INFINITY, f64::max)
+/// A size between merits, in the score's own unit.
+pub(crate) fn in_score_units(size: f64) -> f64 {
+    (size * HEADROOM).min(f64::MAX)
 }
 
-/// Whether a lead settles the matter. `repeats` are all that are known, `earlier` of them from before this comparison.
-pub(crate) fn is_clear_lead(lead: f64, runs: usize, repeats: &[f64], earlier: usize) -> bool {
-    lead > widest(repeats) && is_beyond_luck(runs, runs + earlier)
+pub(crate) fn merit(direction: Direction, score: f64) -> f64 {
+    direction.gain(0.0, shrunk(score))
 }
 
-/// What a stake of 1 has become by betting that the candidate wins each pair. Between equals the order of a pair is all
-/// that decides who wins it, so the bet is fair under any noise and any drift. Narrow pairs and outliers carry less
-/// of the stake.
-pub(crate) fn winnings(gains: &[f64]) -> f64 {
-    let mut wealth = 1.0;
-    let mut sizes = Vec::with_capacity(gains.len());
-    for &gain in gains {
-        // Only sizes set the stake: they say nothing of who won.
-        sizes.push(gain.abs());
-        let is_outlier = sizes.len() > 2 && gain.abs() > 3.0 * median(sizes.iter().copied());
-        let stake = if is_outlier { STAKE / 3.0 } else { STAKE };
-        wealth *= 1.0 + stake * standardised(gain, 0.6 * spread(&sizes), 1.0);
+/// Each side has one earlier run, and then its run of each pair.
+pub(crate) struct Evidence {
+    pub(crate) old: Vec<f64>,
+    pub(crate) new: Vec<f64>,
+}
+
+impl Evidence {
+    pub(crate) fn new(direction: Direction, earlier: Pair, pairs: &[Pair]) -> Self {
+        let merits = |&(old, new): &Pair| (merit(direction, old), merit(direction, new));
+        let (old, new) = [earlier].iter().chain(pairs).map(merits).unzip();
+        Self { old, new }
     }
-    wealth
-}
 
-/// Whether [`winnings`] could still reach the odds in so many more pairs.
-pub(crate) fn can_still_win(gains: &[f64], pairs_left: usize) -> bool {
-    winnings(gains) * (1.0 + STAKE).powf(pairs_left as f64) >= ODDS
-}
-
-/// The same bet on how far each gain stands out among the `earlier` repeats. It pays faster, but is fair only while the
-/// noise is what it was, so the earlier repeats are widened to match the `present` ones.
-pub(crate) fn surprise(gains: &[f64], earlier: &[f64], present: &[f64]) -> f64 {
-    const SLOPE: f64 = 1.5;
-    const LIMIT: f64 = 3.0;
-    let then = spread(earlier);
-    let now = then.max(spread(present));
-    // The floor keeps one slow outlier from undoing several good pairs.
-    let weight = |value, spread| (SLOPE * standardised(value, spread, LIMIT)).exp().max(0.4);
-    let either_way = |value: f64, spread| weight(value, spread).midpoint(weight(-value, spread));
-    let mut total: f64 = earlier.iter().map(|&size| either_way(size, then)).sum();
-    let mut count = earlier.len() as f64;
-    let mut wealth = 1.0;
-    for &gain in gains {
-        total += either_way(gain, now);
-        count += 1.0;
-        wealth *= weight(gain, now) / (total / count);
+    /// The same runs, as evidence that the old side is the better one.
+    pub(crate) fn reversed(&self) -> Self {
+        Self { old: self.new.clone(), new: self.old.clone() }
     }
-    wealth
+
+    /// What the new side gained in the earlier runs, and then in each pair.
+    pub(crate) fn gains(&self) -> Vec<f64> {
+        self.old.iter().zip(&self.new).map(|(old, new)| new - old).collect()
+    }
+
+    /// How many pairs the new side won, and how many it lost. A tie is neither.
+    pub(crate) fn tally(&self) -> (usize, usize) {
+        let gains = &self.gains()[1..];
+        (gains.iter().filter(|&&gain| gain > 0.0).count(), gains.iter().filter(|&&gain| gain < 0.0).count())
+    }
+
+    /// By how much the worst run of the new side beats the best of the old.
+    pub(crate) fn lead(&self) -> f64 {
+        least(&self.new) - most(&self.old)
+    }
+
+    /// The differences between successive runs, on both sides.
+    pub(crate) fn repeats(&self) -> Vec<f64> {
+        [steps(&self.old), steps(&self.new)].concat()
+    }
+
+    /// Whether the new side's runs differ by more than the old side's, and than any repeat that was `seen` before.
+    pub(crate) fn is_noisier_than(&self, seen: &[f64]) -> bool {
+        widest(&steps(&self.new)) > widest(seen).max(widest(&steps(&self.old)))
+    }
+
+    /// How large the two sides' scores are, the smaller first.
+    pub(crate) fn scales(&self) -> (f64, f64) {
+        let [old, new] = [&self.old, &self.new].map(|runs| median(runs.iter().copied()).abs());
+        (old.min(new), old.max(new))
+    }
 }

@@ -1,46 +1,52 @@
-//! The settings, and the answers.
+//! The three questions: is a candidate better than the incumbent, how do two digests compare, and on which side of a
+//! threshold does a metric lie.
 
 use crucible_types::Direction;
-use serde::Serialize;
 
-use crate::stats::{median, reach, spread, trimmed_mean};
+use crate::evidence::{Evidence, merit};
+use crate::proof::{RUNS_WITHOUT_HISTORY, can_be_proved, is_proved};
+use crate::stats::widest;
+use crate::{Estimate, Incumbent, Promise, Repeats, median};
+
+/// Rounding must not turn away a value that lies exactly on a limit.
+const ROUNDING: f64 = 1e-9;
+
+/// The old side's score, then the new side's.
+pub type Pair = (f64, f64);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Rule {
     pub direction: Direction,
-    /// `confirm_runs`. With 0 a [`crate::Contest`] believes first scores, and [`Rule::compare`] its one pair.
+    /// With 0, first scores are believed.
     pub max_pairs: u32,
     /// A real gain below this share of the incumbent's score is not worth keeping.
     pub min_gain: f64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Assessment {
-    /// Run both again, in a random order, and ask again with that pair added.
-    NeedPair,
-    Decided(Comparison),
-}
-
-/// What was found about the candidate.
+/// What was found about the new side.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Comparison {
     pub outcome: Outcome,
     /// The median of its fresh runs, or its first score if it had none.
     pub score: f64,
-    /// (new − old) / |old|. `None` when old is zero.
-    pub change: Option<f64>,
-    /// A 99% interval for `change`, if there were fresh runs.
-    pub interval: Option<(f64, f64)>,
-    /// It is `Indistinguishable` because its change is below `min_gain`, rather than within the noise.
-    pub below_min_gain: bool,
+    pub estimate: Estimate,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
     Better,
     Worse,
-    Indistinguishable,
+    Indistinguishable(Doubt),
+}
+
+/// Why neither side is better.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Doubt {
+    NoChange,
+    WithinNoise,
+    BelowMinGain,
+    /// More pairs might have decided it.
+    OutOfPairs,
 }
 
 impl Outcome {
@@ -48,83 +54,141 @@ impl Outcome {
         match self {
             Self::Better => "better",
             Self::Worse => "worse",
-            Self::Indistinguishable => "indistinguishable",
+            Self::Indistinguishable(_) => "indistinguishable",
         }
     }
 }
 
-/// Merits are shrunk by this, so that no difference between them, or between their differences, overflows.
-const HEADROOM: f64 = 8.0;
-
-/// The fresh runs of one comparison, as merits.
-pub(crate) struct Fresh {
-    pub(crate) old: Vec<f64>,
-    pub(crate) new: Vec<f64>,
-    pub(crate) gains: Vec<f64>,
+impl Comparison {
+    /// The outcome in a few words. `pairs` are those that it rests on.
+    pub fn describe(&self, direction: Direction, pairs: &[Pair]) -> String {
+        match self.outcome {
+            Outcome::Better | Outcome::Worse => self.outcome.as_str().into(),
+            Outcome::Indistinguishable(Doubt::NoChange) => "no change".into(),
+            Outcome::Indistinguishable(Doubt::WithinNoise) => "within noise".into(),
+            Outcome::Indistinguishable(Doubt::BelowMinGain) => "a gain below min_gain".into(),
+            Outcome::Indistinguishable(Doubt::OutOfPairs) => {
+                let won = pairs.iter().filter(|(old, new)| direction.gain(*old, *new) > 0.0).count();
+                format!("undecided: it ran out of pairs (confirm_runs), having won {won} of {}", pairs.len())
+            }
+        }
+    }
 }
 
 impl Rule {
-    /// A score on a scale where more is better.
-    pub(crate) fn merit(&self, score: f64) -> f64 {
-        self.direction.gain(0.0, score) / HEADROOM
+    /// Judges scores that do not vary, or that are to be believed.
+    pub fn believe(&self, old: f64, new: f64) -> Comparison {
+        let gain = self.direction.gain(old, new);
+        let outcome = match gain {
+            0.0 => Outcome::Indistinguishable(Doubt::NoChange),
+            ..0.0 => Outcome::Worse,
+            _ => Outcome::Better,
+        };
+        self.conclude(outcome, (old, new), &[], &Repeats::default())
     }
 
-    pub(crate) fn score(&self, merit: f64) -> f64 {
-        self.direction.gain(0.0, merit) * HEADROOM
-    }
-
-    pub(crate) fn fresh(&self, pairs: &[(f64, f64)]) -> Fresh {
-        let (old, new): (Vec<f64>, Vec<f64>) =
-            pairs.iter().map(|&(old, new)| (self.merit(old), self.merit(new))).unzip();
-        let gains = old.iter().zip(&new).map(|(old, new)| new - old).collect();
-        Fresh { old, new, gains }
-    }
-
-    /// The least gain on `level` that is worth keeping. Rounding must not turn away a gain of exactly `min_gain`.
-    pub(crate) fn margin(&self, level: f64) -> f64 {
-        self.min_gain * level.abs() * (1.0 - 1e-9)
-    }
-
-    /// The standard deviation of one run, in the score's own unit.
-    pub(crate) fn noise(&self, repeats: &[f64]) -> f64 {
-        self.score(spread(repeats) / std::f64::consts::SQRT_2).abs().min(f64::MAX)
-    }
-
-    fn change(&self, gain: f64, level: f64) -> Option<f64> {
-        Some(self.direction.gain(0.0, gain / level.abs())).filter(|change| change.is_finite())
-    }
-
-    /// A decision on one `gain` over `level`, after which the candidate stands at `merit`.
-    pub(crate) fn conclude(&self, outcome: Outcome, merit: f64, gain: f64, level: f64) -> Comparison {
-        let below_min_gain = gain > 0.0 && gain < self.margin(level);
-        Comparison {
-            outcome: if below_min_gain { Outcome::Indistinguishable } else { outcome },
-            score: self.score(merit),
-            change: self.change(gain, level),
-            interval: None,
-            below_min_gain,
+    /// Judges a candidate from its first score and the pairs so far. `None` asks for another pair, in a random order.
+    pub fn challenge(
+        &self,
+        repeats: &Repeats,
+        incumbent: &Incumbent,
+        first: f64,
+        pairs: &[Pair],
+    ) -> Option<Comparison> {
+        if self.max_pairs == 0 {
+            return Some(self.believe(incumbent.score(), first));
         }
+        let first_gain = merit(self.direction, first) - self.level(incumbent);
+        if pairs.is_empty() {
+            let is_dismissed = self.promise(repeats, incumbent, first) == Promise::None;
+            return is_dismissed.then(|| self.dismiss(repeats, incumbent, first));
+        }
+        let earlier = (incumbent.last(), first);
+        let evidence = Evidence::new(self.direction, earlier, pairs);
+        let outcome = if is_proved(&evidence, repeats) {
+            Outcome::Better
+        } else if self.is_hopeless(&evidence, repeats, first_gain) {
+            let is_worse = evidence.reversed().lead() > widest(&evidence.repeats());
+            if is_worse { Outcome::Worse } else { Outcome::Indistinguishable(Doubt::WithinNoise) }
+        } else if can_be_proved(&evidence, self.pairs_left(pairs)) {
+            return None;
+        } else {
+            Outcome::Indistinguishable(Doubt::OutOfPairs)
+        };
+        Some(self.conclude(outcome, earlier, pairs, repeats))
     }
 
-    /// A decision on fresh runs. `repeats` are all that are known.
-    pub(crate) fn conclude_from(&self, outcome: Outcome, fresh: &Fresh, repeats: &[f64]) -> Comparison {
-        let level = median(fresh.old.iter().copied());
-        // A score that has kept to one side of zero, as a time must, cannot lose more than all of itself.
-        let one_sided = fresh.old.iter().chain(&fresh.new).all(|merit| merit * level.signum() > 0.0);
-        let possible = |gain: f64| if one_sided && gain / level < -1.0 { -level } else { gain };
-        let gain = possible(trimmed_mean(fresh.gains.iter().copied()));
-        // Successive differences overlap, so each is worth two thirds of a degree of freedom. Trimming costs a tenth.
-        let interval = reach(repeats.len() as f64 * 2.0 / 3.0).and_then(|reach| {
-            let error = 1.1 * reach * spread(repeats) / (fresh.gains.len() as f64).sqrt();
-            // The test that decided has already ruled out the other side of zero, and needs no bell curve to.
-            let (least, most) = match outcome {
-                Outcome::Better => ((gain - error).max(gain.min(0.0)), gain + error),
-                Outcome::Worse => (gain - error, (gain + error).min(gain.max(0.0))),
-                Outcome::Indistinguishable => (gain - error, gain + error),
-            };
-            let (a, b) = (self.change(possible(least), level)?, self.change(possible(most), level)?);
-            Some((a.min(b), a.max(b)))
-        });
-        Comparison { interval, ..self.conclude(outcome, median(fresh.new.iter().copied()), gain, level) }
+    /// A candidate whose first score is not worth a pair.
+    fn dismiss(&self, repeats: &Repeats, incumbent: &Incumbent, first: f64) -> Comparison {
+        let mut found = self.believe(incumbent.score(), first);
+        let level = self.level(incumbent);
+        let is_plain_loss = level - merit(self.direction, first) > widest(&repeats.at_least(level));
+        if matches!(found.outcome, Outcome::Better | Outcome::Worse) && !is_plain_loss {
+            found.outcome = Outcome::Indistinguishable(Doubt::WithinNoise);
+        }
+        found
+    }
+
+    /// Learns from a candidate that was held against `incumbent`, once it is decided.
+    pub fn record(&self, repeats: &mut Repeats, incumbent: &mut Incumbent, first: f64, pairs: &[Pair]) {
+        let looked_better = merit(self.direction, first) > self.level(incumbent);
+        incumbent.record(repeats, first, pairs, looked_better);
+    }
+
+    /// Judges B against A, in both directions and with no history. `None` asks for another pair.
+    pub fn compare(&self, first: Pair, pairs: &[Pair]) -> Option<Comparison> {
+        if self.max_pairs == 0 {
+            return pairs.first().map(|&(old, new)| self.believe(old, new));
+        }
+        let (repeats, left) = (Repeats::default(), self.pairs_left(pairs));
+        let gain = Evidence::new(self.direction, first, pairs);
+        let loss = gain.reversed();
+        let is_too_soon = gain.new.len() < RUNS_WITHOUT_HISTORY;
+        let is_open = |side: &Evidence| is_too_soon || !self.is_hopeless(side, &repeats, side.gains()[0]);
+        let outcome = if is_proved(&gain, &repeats) {
+            Outcome::Better
+        } else if is_proved(&loss, &repeats) {
+            Outcome::Worse
+        } else if [&gain, &loss].iter().any(|side| is_open(side) && can_be_proved(side, left)) || pairs.is_empty() {
+            return None;
+        } else if is_open(&gain) || is_open(&loss) {
+            Outcome::Indistinguishable(Doubt::OutOfPairs)
+        } else {
+            Outcome::Indistinguishable(Doubt::WithinNoise)
+        };
+        Some(self.conclude(outcome, first, pairs, &repeats))
+    }
+
+    /// Whether more pairs are needed to tell if a metric is at least as good as a limit that is noisy too. Each pair is
+    /// the limit, then the metric. When they are not, the median of the pairs lies on the side that they show.
+    pub fn is_side_unclear(&self, repeats: &Repeats, first: Pair, pairs: &[Pair]) -> bool {
+        let mut passes = Evidence::new(self.direction, first, pairs);
+        passes.old.iter_mut().for_each(|limit| *limit -= ROUNDING * limit.abs() + f64::MIN_POSITIVE);
+        self.pairs_left(pairs) > 0 && !is_proved(&passes, repeats) && !is_proved(&passes.reversed(), repeats)
+    }
+
+    fn pairs_left(&self, pairs: &[Pair]) -> usize {
+        (self.max_pairs as usize).saturating_sub(pairs.len())
+    }
+
+    /// The least gain on `level` that is worth keeping.
+    pub(crate) fn margin(&self, level: f64) -> f64 {
+        self.min_gain * level.abs() * (1.0 - ROUNDING)
+    }
+
+    fn conclude(&self, outcome: Outcome, earlier: Pair, pairs: &[Pair], repeats: &Repeats) -> Comparison {
+        let estimate = Estimate::of(earlier, pairs, repeats);
+        let is_small = estimate.change.is_some_and(|change| change.abs() < self.margin(1.0));
+        let is_gain = estimate.change.is_some_and(|change| self.direction.gain(0.0, change) > 0.0);
+        let outcome = match outcome {
+            Outcome::Indistinguishable(Doubt::OutOfPairs) | Outcome::Worse => outcome,
+            _ if is_small && (is_gain || outcome == Outcome::Better) => Outcome::Indistinguishable(Doubt::BelowMinGain),
+            _ if [earlier].iter().chain(pairs).all(|(old, new)| old == new) => {
+                Outcome::Indistinguishable(Doubt::NoChange)
+            }
+            _ => outcome,
+        };
+        let score = if pairs.is_empty() { earlier.1 } else { median(pairs.iter().map(|pair| pair.1)) };
+        Comparison { outcome, score, estimate }
     }
 }

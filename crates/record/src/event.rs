@@ -1,12 +1,15 @@
 //! Everything that the log can say. Fields may be added, with a default; none may change its meaning.
 
+use crucible_types::Id;
 use serde::Serialize;
 
 use crate::reading::{
-    BuildResult, BuildStarted, CacheServed, Compared, ReadingStarted, TaskResult, TaskStarted, TaskWaiting,
-    VerdictReached,
+    Audited, BuildResult, BuildStarted, CacheServed, Compared, ReadingStarted, TaskResult, TaskStarted, TaskVaried,
+    TaskWaiting, VerdictReached,
 };
-use crate::run::{RowEnded, RunResumed, RunStarted, Shutdown, TurnResult, TurnStarted};
+use crate::run::{
+    Recommitted, RowEnded, RunResumed, RunStarted, RunWaiting, Shutdown, TrialStarted, TurnResult, TurnStarted,
+};
 
 /// Declares each kind once, for the writer and the reader alike.
 macro_rules! events {
@@ -40,12 +43,34 @@ events! {
     /// An attempt of `measure_cmd`, which is no task but is kept and cached as one.
     "command_started" => CommandStarted(TaskStarted),
     "command_result" => CommandResult(TaskResult),
+    "task_varied" => TaskVaried(TaskVaried),
     "verdict" => Verdict(VerdictReached),
     "comparison" => Comparison(Compared),
+    "audit" => Audit(Audited),
     "run_started" => RunStarted(RunStarted),
     "run_resumed" => RunResumed(RunResumed),
     "turn_started" => TurnStarted(TurnStarted),
     "turn_result" => TurnResult(TurnResult),
+    "run_waiting" => RunWaiting(RunWaiting),
+    "trial_started" => TrialStarted(TrialStarted),
     "row" => Row(RowEnded),
+    "recommitted" => Recommitted(Recommitted),
     "shutdown" => Shutdown(Shutdown),
+}
+
+impl Event {
+    /// The reading that it is part of. The events of readings that run side by side are interleaved.
+    pub fn reading(&self) -> Option<Id> {
+        match self {
+            Self::ReadingStarted(event) => Some(event.reading),
+            Self::CacheServed(event) => Some(event.reading),
+            Self::BuildStarted(event) => Some(event.reading),
+            Self::BuildResult(event) => Some(event.build.reading),
+            Self::TaskWaiting(event) => Some(event.reading),
+            Self::TaskStarted(event) | Self::CommandStarted(event) => event.reading,
+            Self::TaskResult(event) | Self::CommandResult(event) => event.reading,
+            Self::Verdict(event) => event.reading,
+            _ => None,
+        }
+    }
 }

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::hash::{BuildHasherDefault, Hasher};
 use std::ops::Range;
 
-use crucible_types::{Digest, Id, Status};
+use crucible_types::{Digest, Id, Status, TaskTime};
 
-use crate::{Entry, Event, Purpose};
+use crate::{Entry, Event, Purpose, task_time};
 
 /// Each run of a task counts for this much of the one after it, so that its history follows the candidates of today.
 const DECAY: f64 = 0.995;
@@ -16,8 +16,14 @@ const DECAY: f64 = 0.995;
 pub enum Key<'a> {
     /// The starts and results of attempts with this digest and identity.
     Attempts(Digest, Id),
-    /// The starts and verdicts of readings of this digest, the results of its builds, and its comparisons.
+    /// The results of the pairs that settle one task's threshold, for one candidate and base.
+    Pairs(Id),
+    /// The report that the task with this identity is not exact.
+    Varied(Id),
+    /// The starts and verdicts of readings of this digest, the results of its builds, its comparisons and its audits.
     Readings(Digest),
+    /// The start of the rerun with this id, or the verdict of a run's reading with it.
+    Reading(Id),
     /// The starts of all readings but reruns.
     AllReadings,
     /// The events of a run's loop: its turns, its rows, its stops and restarts.
@@ -32,6 +38,8 @@ impl Key<'_> {
         match self {
             Self::Attempts(digest, identity) => prefix(digest).rotate_left(17) ^ identity.0,
             Self::Readings(digest) => prefix(digest),
+            Self::Pairs(id) | Self::Reading(id) => id.0,
+            Self::Varied(identity) => !identity.0,
             Self::AllReadings => 1,
             Self::Run(run) => name_hash(run),
             Self::AllRuns => 2,
@@ -43,18 +51,27 @@ impl Key<'_> {
         let run = entry.run.as_deref().map(Key::Run);
         let keys = match &entry.event {
             Event::TaskStarted(start) | Event::CommandStarted(start) => [attempts(start.digest, start.identity), None],
-            Event::TaskResult(end) | Event::CommandResult(end) => [attempts(end.digest, end.identity), None],
-            Event::ReadingStarted(start) => {
-                [Some(Key::Readings(start.digest)), (start.purpose != Purpose::Rerun).then_some(Key::AllReadings)]
+            Event::TaskResult(end) | Event::CommandResult(end) => {
+                [attempts(end.digest, end.identity), end.pair.map(|pair| Key::Pairs(pair.couple))]
             }
-            Event::Verdict(end) => [Some(Key::Readings(end.verdict.digest)), None],
+            Event::TaskVaried(varied) => [Some(Key::Varied(varied.identity)), None],
+            Event::ReadingStarted(start) => {
+                let other =
+                    if start.purpose == Purpose::Rerun { Key::Reading(start.reading) } else { Key::AllReadings };
+                [Some(Key::Readings(start.digest)), Some(other)]
+            }
+            Event::Verdict(end) => [Some(Key::Readings(end.verdict.digest)), run.and(end.reading).map(Key::Reading)],
             Event::BuildResult(end) => [Some(Key::Readings(end.build.digest)), None],
             Event::Comparison(compared) => [Some(Key::Readings(compared.b)), None],
+            Event::Audit(audited) => [Some(Key::Readings(audited.digest)), None],
             Event::RunStarted(_) => [run, Some(Key::AllRuns)],
             Event::RunResumed(_)
             | Event::TurnStarted(_)
             | Event::TurnResult(_)
+            | Event::RunWaiting(_)
+            | Event::TrialStarted(_)
             | Event::Row(_)
+            | Event::Recommitted(_)
             | Event::Shutdown(_) => [run, None],
             Event::CacheServed(_) | Event::BuildStarted(_) | Event::TaskWaiting(_) => [None, None],
         };
@@ -112,8 +129,8 @@ pub(crate) struct Index {
     /// One more than the number of each key's newest posting.
     pub(crate) newest: ByHash<u32>,
     pub(crate) tallies: ByHash<Tally>,
-    /// The reading in progress reruns a task that has passed, which says nothing of how often candidates fail it.
-    pub(crate) in_rerun: bool,
+    /// Each run's task time.
+    pub(crate) times: ByHash<TaskTime>,
 }
 
 impl Index {
@@ -122,16 +139,25 @@ impl Index {
             let previous = self.newest.insert(key, self.postings.len() as u32 + 1).unwrap_or(0);
             self.postings.push(Posting { key, offset: place.start, len: (place.end - place.start) as u32, previous });
         }
-        match &entry.event {
-            Event::ReadingStarted(start) => self.in_rerun = start.purpose == Purpose::Rerun,
-            Event::TaskResult(end) if !self.in_rerun && matches!(end.status, Status::Pass | Status::Fail) => {
-                let tally = self.tallies.entry(name_hash(&end.task)).or_default();
-                tally.runs = tally.runs * DECAY + 1.0;
-                tally.failures = tally.failures * DECAY + f64::from(end.status == Status::Fail);
-                tally.secs = tally.secs * DECAY + end.secs;
-            }
-            _ => {}
+        if let Event::TaskResult(end) = &entry.event
+            && !end.rerun
+            && matches!(end.status, Status::Pass | Status::Fail)
+        {
+            let tally = self.tallies.entry(name_hash(&end.task)).or_default();
+            tally.runs = tally.runs * DECAY + 1.0;
+            tally.failures = tally.failures * DECAY + f64::from(end.status == Status::Fail);
+            tally.secs = tally.secs * DECAY + end.secs;
         }
+        let time = task_time(&entry.event);
+        if let Some(run) = &entry.run
+            && time != TaskTime::default()
+        {
+            *self.times.entry(name_hash(run)).or_default() += time;
+        }
+    }
+
+    pub(crate) fn time(&self, run: &str) -> TaskTime {
+        self.times.get(&name_hash(run)).copied().unwrap_or_default()
     }
 
     /// Newest first.

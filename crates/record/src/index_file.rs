@@ -1,18 +1,19 @@
 //! The index on disk, so that a command reads only the end of the log that is new to it.
 //!
-//! The file is little-endian words: a header, the postings, then the tallies. Postings never change, so saving writes
-//! only the new ones. It is never synced: a checksum and a fingerprint of the log tell when it must be rebuilt.
+//! The file is little-endian words: a header, the postings, the tasks' tallies, then the runs' times. Postings never
+//! change, so saving writes only the new ones.
+//! It is never synced: a checksum and a fingerprint of the log tell when it must be rebuilt.
 
 use std::fs::{File, OpenOptions};
 use std::io::{self, BufReader, Read};
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
-use crucible_types::{Digest, Id, StateDir};
+use crucible_types::{Digest, Id, StateDir, TaskTime};
 
 use crate::index::{Index, Posting, Tally};
 
-const FORMAT: u64 = u64::from_le_bytes(*b"cruidx01");
+const FORMAT: u64 = u64::from_le_bytes(*b"cruidx02");
 const HEADER_BYTES: u64 = 7 * 8;
 const POSTING_BYTES: u64 = 3 * 8;
 
@@ -57,11 +58,11 @@ impl IndexFile {
         let room = file.metadata().ok()?.len() / POSTING_BYTES;
         let mut reader = BufReader::with_capacity(64 << 10, file);
         let [header @ .., expected] = read_words::<7>(&mut reader)?;
-        let [format, covered, print, postings, tallies, in_rerun] = header;
+        let [format, covered, print, postings, tallies, times] = header;
         if format != FORMAT || postings > room || fingerprint(log, covered).ok()? != print {
             return None;
         }
-        let mut index = Index { covered, in_rerun: in_rerun == 1, ..Index::default() };
+        let mut index = Index { covered, ..Index::default() };
         index.postings.reserve_exact(postings as usize + 1024);
         let mut checksum = 0;
         for number in 1..=postings {
@@ -76,6 +77,12 @@ impl IndexFile {
             whole = mix(whole, &words);
             let [runs, failures, secs] = [runs, failures, secs].map(f64::from_bits);
             index.tallies.insert(task, Tally { runs, failures, secs });
+        }
+        for _ in 0..times {
+            let words @ [run, spent, cached, avoided] = read_words(&mut reader)?;
+            whole = mix(whole, &words);
+            let [spent, cached, avoided] = [spent, cached, avoided].map(f64::from_bits);
+            index.times.insert(run, TaskTime { spent, cached, avoided });
         }
         (mix(whole, &header) == expected).then(|| {
             (self.saved, self.checksum, self.covered) = (postings as usize, checksum, covered);
@@ -101,9 +108,12 @@ impl IndexFile {
         let words = |(task, tally): (&u64, &Tally)| {
             [*task, tally.runs.to_bits(), tally.failures.to_bits(), tally.secs.to_bits()]
         };
-        let tallies: Vec<u64> = index.tallies.iter().flat_map(words).collect();
+        let mut tallies: Vec<u64> = index.tallies.iter().flat_map(words).collect();
+        for (run, time) in &index.times {
+            tallies.extend([*run, time.spent.to_bits(), time.cached.to_bits(), time.avoided.to_bits()]);
+        }
         file.write_all_at(&to_bytes(&tallies), end_of(self.saved))?;
-        let counts = [self.saved as u64, index.tallies.len() as u64, u64::from(index.in_rerun)];
+        let counts = [self.saved as u64, index.tallies.len() as u64, index.times.len() as u64];
         let mut header = [[FORMAT, index.covered, fingerprint(log, index.covered)?], counts].concat();
         header.push(mix(mix(self.checksum, &tallies), &header));
         self.covered = index.covered;

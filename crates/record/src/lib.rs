@@ -9,6 +9,7 @@ mod log;
 mod presence;
 mod reading;
 mod run;
+mod totals;
 
 pub use entry::{Entry, Line, VERSION};
 pub use event::Event;
@@ -18,3 +19,4 @@ pub use log::{Error, Log};
 pub use presence::{Presence, is_alive};
 pub use reading::*;
 pub use run::*;
+pub use totals::{AgentSpend, Totals, task_time};

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
-use crucible_types::{End, Id, Measurement, Out, StateDir};
+use crucible_types::{End, Id, Measurement, Out, StateDir, TaskTime};
 
 use crate::index::{Index, Key, Tally};
 use crate::index_file::IndexFile;
@@ -138,39 +138,69 @@ impl Log {
 
     /// The written entries with this key, newest first. Each is read only when it is asked for.
     pub fn find<'a>(&'a self, key: Key<'a>) -> impl Iterator<Item = Result<Entry, Error>> + 'a {
+        self.locate(key).map(|found| found.map(|(_, entry)| entry))
+    }
+
+    /// The same, each with its offset.
+    pub fn locate<'a>(&'a self, key: Key<'a>) -> impl Iterator<Item = Result<(u64, Entry), Error>> + 'a {
         self.index.find(key).filter_map(move |posting| {
             let mut line = vec![0; posting.len as usize];
             if let Err(cause) = self.file.read_exact_at(&mut line, posting.offset) {
                 return Some(Err(self.failed(cause)));
             }
             match Line::parse(&line) {
-                Line::Entry(entry) if Key::of(&entry).any(|own| own == key) => Some(Ok(*entry)),
+                Line::Entry(entry) if Key::of(&entry).any(|own| own == key) => Some(Ok((posting.offset, *entry))),
                 _ => None,
             }
         })
     }
 
-    /// The readings whose start has this key, newest first: each from its start to its verdict, if it has one.
-    pub fn readings<'a>(&'a self, key: Key<'a>) -> impl Iterator<Item = Result<Vec<Entry>, Error>> + 'a {
-        self.index
-            .find(key)
-            .filter_map(|posting| self.reading_at(posting.offset).map_err(|cause| self.failed(cause)).transpose())
+    /// Every entry from this offset on, oldest first.
+    pub fn since(&self, offset: u64) -> Result<impl Iterator<Item = Result<Entry, Error>>, Error> {
+        let lines = Lines::open(&self.state.session_log(), offset).map_err(|cause| self.failed(cause))?;
+        Ok(lines.filter_map(|line| match line {
+            Ok((_, Line::Entry(entry))) => Some(Ok(*entry)),
+            Ok(_) => None,
+            Err(cause) => Some(Err(self.failed(cause))),
+        }))
     }
 
-    fn reading_at(&self, offset: u64) -> io::Result<Option<Vec<Entry>>> {
-        let mut entries = Vec::new();
-        for line in Lines::open(&self.state.session_log(), offset)? {
-            let (_, Line::Entry(entry)) = line? else { continue };
-            if matches!(entry.event, Event::ReadingStarted(_)) != entries.is_empty() {
-                break;
+    /// The readings whose start has this key, newest first: each from its start to its verdict, if it has one.
+    pub fn readings<'a>(&'a self, key: Key<'a>) -> impl Iterator<Item = Result<Vec<Entry>, Error>> + 'a {
+        self.locate(key).filter_map(|found| match found {
+            Ok((offset, Entry { event: Event::ReadingStarted(start), run, .. })) => {
+                Some(self.reading_at(offset, start.reading, run.is_some()))
             }
-            let is_last = matches!(entry.event, Event::Verdict(_));
-            entries.push(*entry);
-            if is_last {
+            Ok(_) => None,
+            Err(error) => Some(Err(error)),
+        })
+    }
+
+    /// Only a run has several readings open at once.
+    fn reading_at(&self, offset: u64, id: Id, in_run: bool) -> Result<Vec<Entry>, Error> {
+        let mut entries = Vec::new();
+        for entry in self.since(offset)? {
+            let entry = entry?;
+            let is_own = entry.event.reading() == Some(id);
+            let was_abandoned = match entry.event {
+                Event::ReadingStarted(_) => !entries.is_empty() && (is_own || !in_run),
+                Event::RunStarted(_) | Event::RunResumed(_) => in_run,
+                _ => false,
+            };
+            let is_last = is_own && matches!(entry.event, Event::Verdict(_));
+            if is_own && !was_abandoned {
+                entries.push(entry);
+            }
+            if was_abandoned || is_last {
                 break;
             }
         }
-        Ok(Some(entries).filter(|entries| !entries.is_empty()))
+        Ok(entries)
+    }
+
+    /// The task time of all that a run has read.
+    pub fn task_time(&self, run: &str) -> TaskTime {
+        self.index.time(run)
     }
 
     /// How the task with this name has fared lately, over all candidates.

@@ -35,7 +35,8 @@ pub enum Purpose {
     Regrade,
     /// This one task, again.
     RegradeTask(String),
-    /// The score task again, as one sample of a noisy comparison. In a run, the digest may be the incumbent's.
+    /// Part of a comparison: what the score rests on again, or a second look at the side that a candidate is held
+    /// against. In a run, the digest may be the incumbent's.
     Rerun,
 }
 
@@ -72,7 +73,7 @@ pub struct BuildStarted {
 pub struct BuildResult {
     #[serde(flatten)]
     pub build: BuildStarted,
-    /// `pass`, `fail` or `transport`.
+    /// `pass`, `fail`, `transport`, or `blocked` if it was cancelled.
     pub status: Status,
     /// An earlier build was still there, so nothing ran.
     pub reused: bool,
@@ -96,6 +97,31 @@ pub struct TaskStarted {
     pub identity: Option<Id>,
     /// Covers the limits that the job runs under.
     pub limits: Option<Id>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pair: Option<ThresholdPair>,
+}
+
+/// Marks a run, on the candidate or on the base, that helps to settle a `delta` or `ratio` threshold.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ThresholdPair {
+    /// Covers the candidate, the base and the task's identity. Pairs are remembered under it.
+    pub couple: Id,
+    /// The candidate's attempt whose side was unclear.
+    pub after: Id,
+    /// Counts from 1.
+    pub number: u32,
+    /// The threshold, on the result that settled it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub settled: Option<f64>,
+}
+
+/// An `exact` task gave two different results on one digest, and is noisy from here on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TaskVaried {
+    pub task: String,
+    pub digest: Digest,
+    /// The identity of the task without its case.
+    pub identity: Id,
 }
 
 /// Why an attempt or a build is not running yet.
@@ -113,7 +139,7 @@ pub struct TaskResult {
     pub digest: Digest,
     pub task: String,
     pub job: String,
-    /// 0 for a task that never ran, which has no `id` either.
+    /// 0 for a task that never ran, which has no `id` either. An attempt that was cancelled is `blocked`.
     pub attempt: u32,
     /// The grade under the manifest of that day. The cache grades `measured` anew.
     pub status: Status,
@@ -134,6 +160,11 @@ pub struct TaskResult {
     /// Contact with the job was lost, so it may still be running, and the next attempt attaches to it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub lost: bool,
+    /// It repeats a task that had passed, so it says nothing of how often candidates fail it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub rerun: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pair: Option<ThresholdPair>,
     /// What a trace's file name should end in.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trace_ext: Option<String>,
@@ -164,6 +195,8 @@ impl TaskResult {
             limits: None,
             measured: None,
             lost: false,
+            rerun: false,
+            pair: None,
             trace_ext: None,
             image: None,
             trace_id: None,
@@ -205,4 +238,28 @@ pub struct Compared {
     /// `better`, `worse` or `indistinguishable`; `None` if a rerun had no score.
     pub outcome: Option<String>,
     pub pairs: Vec<(f64, f64)>,
+    #[serde(default)]
+    pub change: Option<f64>,
+    #[serde(default)]
+    pub interval: Option<(f64, f64)>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cases: Vec<CaseChange>,
+}
+
+/// One case of the score, against the same case on the other side of a comparison.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CaseChange {
+    pub case: String,
+    /// Its own metric, before any `baseline` is applied: the median of its fresh runs, or else its first.
+    pub metric: f64,
+    pub change: Option<f64>,
+    pub interval: Option<(f64, f64)>,
+}
+
+/// `audit` has measured a candidate's noise and tried every control. The next audit of it starts afresh.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Audited {
+    /// The ids of its reruns derive from this.
+    pub id: Id,
+    pub digest: Digest,
 }

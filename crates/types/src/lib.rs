@@ -2,6 +2,7 @@
 
 mod digest;
 mod figure;
+mod geometric_mean;
 mod guard;
 mod id;
 mod job_log;
@@ -15,6 +16,7 @@ mod verdict;
 
 pub use digest::{BadDigest, Digest};
 pub use figure::Figure;
+pub use geometric_mean::geometric_mean;
 pub use guard::guard;
 pub use id::{BadId, Id};
 pub use job_log::{JobLog, MAX_LOG_BYTES, log_tail};
@@ -24,7 +26,7 @@ pub use state_dir::StateDir;
 pub use stop::{Stop, Subscription};
 pub use text::{decode, excerpt, joined, printable};
 pub use token::Token;
-pub use verdict::{Detail, Direction, Status, TaskReport, TaskTime, Verdict};
+pub use verdict::{AgainstBase, Detail, Direction, Status, TaskReport, TaskTime, Validity, Verdict};
 
 /// Gives a type with `Display` and `FromStr` that same text as its JSON form.
 macro_rules! serde_as_text {

@@ -52,15 +52,60 @@ impl Status {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "Flags", into = "Flags")]
+pub enum Validity {
+    Valid,
+    Invalid,
+    /// Not valid, through no fault of the candidate.
+    Inconclusive,
+}
+
+/// How JSON spells a [`Validity`].
+#[derive(Serialize, Deserialize)]
+struct Flags {
+    valid: bool,
+    #[serde(default)]
+    inconclusive: bool,
+}
+
+impl From<Flags> for Validity {
+    fn from(flags: Flags) -> Self {
+        match flags {
+            Flags { valid: true, .. } => Self::Valid,
+            Flags { inconclusive: true, .. } => Self::Inconclusive,
+            Flags { .. } => Self::Invalid,
+        }
+    }
+}
+
+impl From<Validity> for Flags {
+    fn from(validity: Validity) -> Self {
+        Self { valid: validity == Validity::Valid, inconclusive: validity == Validity::Inconclusive }
+    }
+}
+
+impl Validity {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Valid => "valid",
+            Self::Invalid => "invalid",
+            Self::Inconclusive => "inconclusive",
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Verdict {
-    pub valid: bool,
+    #[serde(flatten)]
+    pub validity: Validity,
+    /// `None` unless it is valid.
     pub score: Option<f64>,
     #[serde(default)]
     pub solved: bool,
-    /// Not valid, through no fault of the candidate.
-    #[serde(default)]
-    pub inconclusive: bool,
+    /// All that the score rests on is `exact`, so a rerun would repeat it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub exact: bool,
     pub digest: Digest,
     #[serde(default)]
     pub note: String,
@@ -83,13 +128,38 @@ pub struct Verdict {
 }
 
 impl Verdict {
-    /// `valid`, `invalid` or `inconclusive`.
-    pub fn word(&self) -> &'static str {
-        match (self.valid, self.inconclusive) {
-            (true, _) => "valid",
-            (false, false) => "invalid",
-            (false, true) => "inconclusive",
+    /// A verdict without tasks or a score.
+    pub fn new(validity: Validity, digest: Digest, note: String) -> Self {
+        Self {
+            validity,
+            score: None,
+            solved: false,
+            exact: false,
+            digest,
+            note,
+            isolation: None,
+            substrate: None,
+            image: None,
+            log: None,
+            time: TaskTime::default(),
+            detail: Detail::default(),
         }
+    }
+
+    pub fn is_valid(&self) -> bool {
+        self.validity == Validity::Valid
+    }
+
+    pub fn is_inconclusive(&self) -> bool {
+        self.validity == Validity::Inconclusive
+    }
+
+    /// Takes back a valid verdict, and its score with it.
+    pub fn overrule(&mut self, validity: Validity, note: String) {
+        self.validity = validity;
+        self.note = note;
+        self.score = None;
+        self.solved = false;
     }
 }
 
@@ -119,6 +189,35 @@ pub struct TaskReport {
     /// The attempt behind this result, which names its log and its artifact.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub id: Option<Id>,
+    /// What a `delta` or `ratio` metric was made from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub against_base: Option<AgainstBase>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AgainstBase {
+    pub own: f64,
+    pub base: f64,
+}
+
+impl TaskReport {
+    /// A required task that never ran.
+    pub fn blocked(task: String, job: String) -> Self {
+        Self {
+            task,
+            job,
+            required: true,
+            status: Status::Blocked,
+            attempt: 0,
+            metric: None,
+            note: String::new(),
+            secs: 0.0,
+            cached: false,
+            flaky: false,
+            id: None,
+            against_base: None,
+        }
+    }
 }
 
 /// Task-seconds, paid and not paid.

@@ -3,6 +3,8 @@
 #[path = "../tests/support/mod.rs"]
 mod support;
 
+use std::rc::Rc;
+
 use crucible_manifest::Graph;
 use crucible_walk::{Known, Order, Past, Plan, Scope, Walk};
 use fastrand::Rng;
@@ -38,9 +40,8 @@ fn least(graph: &Graph, cost: impl Fn(&[usize]) -> f64) -> f64 {
     best
 }
 
-fn read(plan: &Plan, past: &[Option<Past>], secs: &[f64], fails: impl Fn(usize) -> bool) -> Walked {
-    let order = Order::new(plan, past);
-    let mut walk = Walk::new(plan, &order, Scope::Missing, vec![Known::default(); TASKS], true);
+fn read(plan: &Rc<Plan>, past: &[Option<Past>], secs: &[f64], fails: impl Fn(usize) -> bool) -> Walked {
+    let mut walk = Walk::new(plan.clone(), past.to_vec(), Scope::Missing, vec![Known::default(); TASKS]);
     simulate(&mut walk, |task, _, _| (secs[task], Some(measured(fails(task).into(), "{}"))))
 }
 
@@ -50,7 +51,7 @@ fn one_slot(rng: &mut Rng) -> [f64; 2] {
     let rates: Vec<f64> = (0..TASKS).map(|_| 0.7 * rng.f64().powi(2)).collect();
     let expected =
         |order: &[usize]| order.iter().rev().fold(0.0, |rest, &task| secs[task] + (1.0 - rates[task]) * rest);
-    let plan = Plan::new(&graph, &templates, capacity(1));
+    let plan = Rc::new(Plan::new(&graph, &templates, capacity(1)));
     let (mut past, mut total) = (vec![None; TASKS], 0.0);
     for _ in 0..CANDIDATES {
         total += expected(&Order::new(&plan, &past).sequence(&plan));
@@ -79,7 +80,7 @@ fn two_slots(rng: &mut Rng) -> [f64; 2] {
         }
         free[0].max(free[1])
     });
-    let plan = Plan::new(&graph, &templates, capacity(2));
+    let plan = Rc::new(Plan::new(&graph, &templates, capacity(2)));
     let past: Vec<_> = secs.iter().map(|&mean_secs| Some(Past { runs: 1.0, failures: 0.0, mean_secs })).collect();
     [&past[..], &[None; TASKS]].map(|past| read(&plan, past, &secs, |_| false).finished_at / best)
 }

@@ -1,7 +1,7 @@
 //! Turns what was observed into a pass or a failure.
 
 use crucible_manifest::{Baseline, Grading};
-use crucible_types::{Direction, Figure, excerpt, joined};
+use crucible_types::{AgainstBase, Direction, Figure, excerpt, joined};
 
 use crate::Observation;
 
@@ -14,6 +14,7 @@ pub struct Grade {
     pub metric: Option<f64>,
     pub note: String,
     pub solved: bool,
+    pub against_base: Option<AgainstBase>,
 }
 
 impl Grade {
@@ -24,13 +25,21 @@ impl Grade {
         let failure = seen.flaw.clone().or_else(|| failure(seen, grading, metric));
         let passed = failure.is_none();
         let note = joined("; ", failure.iter().chain(&remarks).chain([&seen.note]));
-        Self { passed, metric: metric.filter(|value| value.is_finite()), note, solved: passed && seen.solved }
+        let against_base = match (grading.baseline, seen.metric, base.and_then(|base| base.metric), metric) {
+            (Some(Baseline::Delta | Baseline::Ratio), Some(own), Some(base), Some(_)) => {
+                Some(AgainstBase { own, base })
+            }
+            _ => None,
+        };
+        let metric = metric.filter(|value| value.is_finite());
+        Self { passed, metric, note, solved: passed && seen.solved, against_base }
     }
 
     /// A run on the base is not graded: it only has to yield a value.
     pub fn of_base(seen: &Observation, grading: &Grading) -> Self {
         let unusable = unusable_base(seen, grading);
-        Self { passed: unusable.is_none(), metric: seen.metric, note: unusable.unwrap_or_default(), solved: false }
+        let passed = unusable.is_none();
+        Self { passed, metric: seen.metric, note: unusable.unwrap_or_default(), solved: false, against_base: None }
     }
 }
 
@@ -60,8 +69,12 @@ fn metric(seen: &Observation, grading: &Grading, base: Option<&Observation>, rem
         return Some(new.len() as f64);
     }
     let (own, base) = (seen.metric?, base.metric?);
-    remarks.push(format!("{} against {} on the base", Figure::rounded(own), Figure::rounded(base)));
+    remarks.push(remark(own, base));
     Some(if baseline == Baseline::Delta { own - base } else { own / base })
+}
+
+pub(crate) fn remark(own: f64, base: f64) -> String {
+    format!("{} against {} on the base", Figure::rounded(own), Figure::rounded(base))
 }
 
 /// `Some` for a failure, with its reason unless the notes say it all.
@@ -73,6 +86,11 @@ fn failure(seen: &Observation, grading: &Grading, metric: Option<f64>) -> Option
         if let Some((low, high)) = grading.plausible.filter(|&(low, high)| value < low || value > high) {
             return Some(format!("{} is not plausible: outside [{}, {}]", Figure(value), Figure(low), Figure(high)));
         }
+        if grading.needs_positive && value <= 0.0 {
+            return Some(format!("{} is not above zero, as each case of the score must be", Figure(value)));
+        }
+    } else if grading.needs_metric && !seen.solved && seen.pass != Some(false) {
+        return Some(format!("{}, so there is no score", no_metric(grading)));
     }
     if grading.baseline == Some(Baseline::NoNewFindings) && grading.threshold.is_none() && metric != Some(0.0) {
         return Some(String::new());

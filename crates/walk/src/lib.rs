@@ -9,6 +9,9 @@ mod plan;
 mod protocol;
 mod ready;
 mod recall;
+mod screen;
+mod task;
+mod threshold;
 mod walker;
 
 pub use fold::{Folded, fold, unmeasured};
@@ -17,6 +20,6 @@ pub use json::strict_json;
 pub use observe::{Observation, VerdictLine};
 pub use order::{Order, Past, Strategy};
 pub use plan::{Capacity, Lack, Plan};
-pub use protocol::{Action, BuildOutcome, Input, Outcome, Scope, Side, Work, backoff};
-pub use recall::{Known, Record};
+pub use protocol::{Action, BuildOutcome, Input, Outcome, Pair, Rerun, Scope, Side, Work, backoff};
+pub use recall::{Known, PairRun, Record};
 pub use walker::Walk;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crucible_manifest::{Baseline, Grading, JobKind};
-use crucible_types::{MAX_OUT_BYTES, Measurement, Out, excerpt};
+use crucible_types::{Id, MAX_OUT_BYTES, Measurement, Out, excerpt};
 use serde_json::{Map, Value};
 
 use crate::json::{Object, strict_json};
@@ -22,12 +22,16 @@ pub struct Observation {
     pub note: String,
     pub solved: bool,
     pub findings: Option<BTreeSet<String>>,
+    /// Stands for all the numbers in `$OUT`, if it has any and a `grade_cmd` may use them.
+    pub numbers: Option<Id>,
+    /// How it ended may not be the candidate's doing, so no later reading is served it.
+    pub fleeting: bool,
     pub secs: f64,
 }
 
 impl Observation {
     pub fn of(measurement: &Measurement, kind: &JobKind, grading: &Grading) -> Self {
-        let mut seen = Self { secs: measurement.secs, ..Self::default() };
+        let mut seen = Self { secs: measurement.secs, fleeting: measurement.end.is_fleeting(), ..Self::default() };
         let read = match (kind, &measurement.out) {
             (JobKind::Verdict { .. }, out) => VerdictLine::of(out).map(|line| {
                 (seen.pass, seen.metric, seen.solved) = (Some(line.valid), line.score, line.solved);
@@ -59,6 +63,22 @@ impl Observation {
         }
         Ok(())
     }
+}
+
+pub(crate) fn numbers(out: &Out) -> Option<Id> {
+    let Out::Text(text) = out else { return None };
+    // JSON that is too deep to look through may hold anything.
+    let Ok(whole) = serde_json::from_str::<Value>(&strict_json(text)) else { return Some(Id::derived(text)) };
+    let (mut found, mut pending) = (Vec::new(), vec![&whole]);
+    while let Some(value) = pending.pop() {
+        match value {
+            Value::Number(number) => found.push(number),
+            Value::Array(items) => pending.extend(items),
+            Value::Object(fields) => pending.extend(fields.values()),
+            _ => {}
+        }
+    }
+    (!found.is_empty()).then(|| Id::derived(&found))
 }
 
 /// What `measure_cmd` and `grade_cmd` print.

@@ -7,7 +7,7 @@ use crate::Plan;
 /// Up to this many gating tasks, the best order is found exactly, over all subsets.
 const EXACT_TASKS: usize = 12;
 /// Differences below this are the machine's noise, and should not reorder anything.
-const LEAST_SECS: f64 = 0.01;
+pub(crate) const LEAST_SECS: f64 = 0.01;
 
 /// A task's recent runs.
 #[derive(Clone, Copy, Debug, PartialEq)]

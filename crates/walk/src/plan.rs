@@ -3,8 +3,12 @@
 use std::fmt;
 
 use crucible_manifest::{Graph, JobTemplate, Templates};
+use crucible_pool::{Demand, Limits};
+use crucible_types::Measurement;
 
-/// What the substrate offers a reading.
+use crate::{Observation, Work};
+
+/// What a reading may use.
 #[derive(Clone, Debug)]
 pub struct Capacity {
     pub caps: Vec<String>,
@@ -13,6 +17,13 @@ pub struct Capacity {
     /// Jobs share one machine's GPUs, and can disturb each other's timings.
     pub one_machine: bool,
     pub transport_retries: u32,
+    pub confirm_runs: Option<u32>,
+}
+
+impl Capacity {
+    pub fn limits(&self) -> Limits {
+        Limits { slots: self.max_inflight, machine_gpus: self.one_machine.then_some(self.max_gpus) }
+    }
 }
 
 /// Why a task cannot run here.
@@ -63,7 +74,23 @@ impl<'a> Plan<'a> {
     }
 
     pub fn is_exclusive(&self, task: usize) -> bool {
-        self.capacity.one_machine && self.graph.tasks[task].exclusive.unwrap_or(task == self.graph.score_task)
+        self.capacity.one_machine && self.graph.tasks[task].exclusive.unwrap_or(self.graph.score_tasks.contains(&task))
+    }
+
+    pub fn demand(&self, work: Work) -> Demand {
+        match work {
+            Work::Build(_) => Demand::BUILD,
+            Work::Task(task, _) => Demand::job(self.shared_gpus(task), self.is_exclusive(task)),
+        }
+    }
+
+    /// What grading needs of one of the task's measurements.
+    pub fn observe(&self, task: usize, measurement: &Measurement) -> Observation {
+        let mut seen = Observation::of(measurement, &self.jobs[task].kind, &self.graph.tasks[task].grading);
+        if self.graph.grade_cmd.is_some() {
+            seen.numbers = crate::observe::numbers(&measurement.out);
+        }
+        seen
     }
 
     /// The GPUs that the task takes from those that all jobs share.

@@ -1,8 +1,8 @@
-//! The tasks that could start, and the slots and GPUs that they compete for.
+//! The tasks that could start, in the order in which they are offered to the pool.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::Plan;
+use crucible_pool::Demand;
 
 /// The more urgent first. Nothing starts while something of a more urgent class is ready, even if that must wait.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -13,57 +13,38 @@ pub(crate) enum Urgency {
     Advisory,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Demand {
-    exclusive: bool,
-    gpus: u32,
-}
-
-impl Demand {
-    fn of(plan: &Plan, task: usize) -> Self {
-        Self { exclusive: plan.is_exclusive(task), gpus: plan.shared_gpus(task) }
-    }
-}
-
 #[derive(Default)]
 pub(crate) struct Ready {
     /// Ranks and tasks. There are few kinds of demand, so finding the first task that fits never scans the tasks.
     queues: BTreeMap<(Urgency, Demand), BTreeSet<(usize, usize)>>,
-    running: usize,
-    gpus: u32,
-    exclusive: bool,
 }
 
 impl Ready {
-    pub(crate) fn push(&mut self, plan: &Plan, task: usize, urgency: Urgency, rank: usize) {
-        self.queues.entry((urgency, Demand::of(plan, task))).or_default().insert((rank, task));
+    pub(crate) fn push(&mut self, task: usize, urgency: Urgency, demand: Demand, rank: usize) {
+        self.queues.entry((urgency, demand)).or_default().insert((rank, task));
     }
 
-    /// Takes the best task that fits, and gives it its slot.
-    pub(crate) fn take(&mut self, plan: &Plan) -> Option<usize> {
+    /// The queue of the best task that fits.
+    fn best(&self, fits: impl Fn(Demand) -> bool) -> Option<(Urgency, Demand)> {
         let urgency = self.queues.keys().next()?.0;
-        let fits = |demand: Demand| {
-            !self.exclusive
-                && self.running < if demand.exclusive { 1 } else { plan.capacity.max_inflight }
-                && demand.gpus <= plan.capacity.max_gpus - self.gpus
-        };
         let eligible = self.queues.iter().filter(|((class, demand), _)| *class == urgency && fits(*demand));
-        let key = *eligible.min_by_key(|(_, queue)| queue.first())?.0;
+        eligible.min_by_key(|(_, queue)| queue.first()).map(|(key, _)| *key)
+    }
+
+    /// Takes the best task that fits.
+    pub(crate) fn take(&mut self, fits: impl Fn(Demand) -> bool) -> Option<usize> {
+        let key = self.best(fits)?;
         let queue = self.queues.get_mut(&key)?;
         let (_, task) = queue.pop_first()?;
         if queue.is_empty() {
             self.queues.remove(&key);
         }
-        self.running += 1;
-        self.gpus += key.1.gpus;
-        self.exclusive = key.1.exclusive;
         Some(task)
     }
 
-    pub(crate) fn release(&mut self, plan: &Plan, task: usize) {
-        self.running -= 1;
-        self.gpus -= plan.shared_gpus(task);
-        self.exclusive = false;
+    /// What the best task needs.
+    pub(crate) fn demand(&self) -> Option<Demand> {
+        self.best(|_| true).map(|(_, demand)| demand)
     }
 
     /// Forgets every waiting task that `keep` does not spare.
@@ -73,9 +54,5 @@ impl Ready {
 
     pub(crate) fn is_empty(&self) -> bool {
         self.queues.is_empty()
-    }
-
-    pub(crate) fn is_idle(&self) -> bool {
-        self.running == 0
     }
 }

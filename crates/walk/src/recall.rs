@@ -3,7 +3,7 @@
 use crucible_manifest::Grading;
 use crucible_types::Id;
 
-use crate::{Grade, Observation};
+use crate::{Grade, Observation, Pair, Side};
 
 /// A measurement of the same digest, task, job content and substrate.
 #[derive(Clone, Debug, PartialEq)]
@@ -17,6 +17,18 @@ pub struct Record {
     pub passed_then: bool,
     /// This very reading made it, perhaps before its engine died. Not even a forced rerun pays for that again.
     pub this_reading: bool,
+    /// It repeated an earlier one, for a comparison.
+    pub rerun: bool,
+}
+
+/// One run of a pair that settles a threshold.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PairRun {
+    pub pair: Pair,
+    pub side: Side,
+    pub record: Record,
+    /// The threshold that it settled.
+    pub settled: Option<f64>,
 }
 
 /// What the log says about one task.
@@ -26,6 +38,12 @@ pub struct Known {
     pub records: Vec<Record>,
     /// The same, on the base.
     pub base: Vec<Record>,
+    /// Of this candidate and this base, oldest first. They are in neither list above.
+    pub pairs: Vec<PairRun>,
+    /// The candidate is its own base, so one run serves as both.
+    pub own_base: bool,
+    /// The task is declared exact, and has been reported to vary.
+    pub varies: bool,
     /// An attempt started and has no result, and its job may still be running.
     pub in_flight: bool,
 }
@@ -38,21 +56,29 @@ pub(crate) enum Reuse {
     Nothing,
 }
 
-/// The newest record wins. A failure under other limits says nothing about today's, so it is passed over; but it still
-/// keeps any older pass under other limits from being served, since that pass could have been luck.
-pub(crate) fn recall(records: &[Record], reuse: Reuse, passed: impl Fn(&Observation) -> bool) -> Option<&Record> {
-    let newest = records.first()?;
-    let chosen = if newest.passed_then || passed(&newest.seen) {
-        newest
-    } else {
-        records.iter().find(|record| record.same_limits)?
-    };
-    let served = match reuse {
-        Reuse::All => true,
-        Reuse::Passes => chosen.this_reading || passed(&chosen.seen),
-        Reuse::Nothing => return records.iter().find(|record| record.this_reading),
-    };
-    served.then_some(chosen)
+/// The reading's own record wins, and otherwise the newest. A failure under other limits says nothing about today's, so
+/// it is passed over; but it still keeps any older pass under other limits from being served, since that pass could have
+/// been luck.
+pub(crate) fn recall<'a>(
+    mut records: impl Iterator<Item = &'a Record> + Clone,
+    reuse: Reuse,
+    passed: impl Fn(&Record) -> bool,
+) -> Option<&'a Record> {
+    let own = records.clone().find(|record| record.this_reading);
+    if own.is_some() || reuse == Reuse::Nothing {
+        return own;
+    }
+    let newest = records.clone().next()?;
+    let chosen =
+        if newest.passed_then || passed(newest) { newest } else { records.find(|record| record.same_limits)? };
+    (!chosen.seen.fleeting && (reuse == Reuse::All || passed(chosen))).then_some(chosen)
+}
+
+/// Whether these runs of one digest gave different results.
+pub(crate) fn differ(records: &[Record]) -> bool {
+    let sound = records.iter().map(|record| &record.seen).filter(|seen| seen.flaw.is_none());
+    let mut results = sound.map(|seen| (seen.metric, seen.numbers.filter(|_| seen.metric.is_none())));
+    results.next().is_some_and(|first| results.any(|other| other != first))
 }
 
 /// Whether today's manifest passes some of these runs and fails others, under today's limits.

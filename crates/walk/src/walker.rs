@@ -1,42 +1,18 @@
 //! The walk, as a state machine: [`Input`]s go in, [`Action`]s come out, and a driver performs them.
 
 use std::collections::{BTreeSet, VecDeque};
+use std::rc::Rc;
 
+use crucible_pool::{Demand, Round};
 use crucible_types::{Id, Measurement};
 
-use crate::grade::unusable_base;
 use crate::plan::with_dependencies;
 use crate::protocol::{Action, BuildOutcome, Input, Outcome, Scope, Side, Work, backoff};
 use crate::ready::{Ready, Urgency};
-use crate::recall::{Reuse, recall};
-use crate::{Grade, Known, Observation, Order, Plan, Record};
-
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum State {
-    /// Waiting, ready or running; or holding an answer until its dependencies have passed.
-    Open,
-    Passed,
-    Failed,
-    /// Every attempt ended in transport.
-    Exhausted,
-    Unrunnable,
-    /// This dependency did not pass.
-    Blocked(usize),
-    /// The base gave nothing to grade against, for this reason.
-    NoBase(String),
-}
-
-pub(crate) struct Task {
-    pub(crate) state: State,
-    pub(crate) known: Known,
-    unmet: usize,
-    /// Attempts in this reading, on the candidate and on the base.
-    pub(crate) attempts: [u32; 2],
-    /// The last attempt on the candidate, if it ended in transport.
-    pub(crate) transport: Option<(Id, String)>,
-    pub(crate) base: Option<Observation>,
-    pub(crate) answer: Option<(Record, Grade)>,
-}
+use crate::screen::Screen;
+use crate::task::{State, Task, Unmeasured};
+use crate::threshold::Finding;
+use crate::{Grade, Known, Order, PairRun, Past, Plan, Record};
 
 /// Why nothing new starts.
 #[derive(Clone, Debug)]
@@ -47,154 +23,187 @@ pub(crate) enum Halt {
     Aborted(String),
     /// This task cannot pass, and the reading needs it to.
     ShortCircuit(usize),
+    /// Nobody needs the rest, for this reason.
+    Dropped(String),
+}
+
+impl Halt {
+    /// Whether jobs that an earlier engine left running are still attached to.
+    fn attaches(&self) -> bool {
+        matches!(self, Self::ShortCircuit(_) | Self::Dropped(_))
+    }
+}
+
+/// How far a reading may go.
+enum Reach {
+    Screen(Screen),
+    /// The score is known, and nobody has said yet whether the rest is wanted.
+    Held,
+    Everything,
 }
 
 pub struct Walk<'a> {
-    pub(crate) plan: &'a Plan<'a>,
+    pub(crate) plan: Rc<Plan<'a>>,
+    pub(crate) past: Vec<Option<Past>>,
     pub(crate) tasks: Vec<Task>,
     pub(crate) halt: Option<Halt>,
     pub(crate) scope: Scope,
-    rank: &'a [usize],
-    /// The candidate is its own base, so one run serves as both.
-    own_base: bool,
+    rank: Vec<usize>,
     /// The tasks that this reading may run, and those whose failure stops it.
     wanted: Vec<bool>,
-    decisive: Vec<bool>,
+    pub(crate) decisive: Vec<bool>,
+    reach: Reach,
+    /// Tasks that would be ready, but lie beyond the reach.
+    parked: Vec<usize>,
     ready: Ready,
-    /// Builds still to do, which come before any task and run one at a time.
+    running: usize,
+    /// Builds still to do, which come before any further task and run one at a time.
     builds: VecDeque<Side>,
+    /// Whether the candidate's and the base's builds have been asked for.
+    build_asked: [bool; 2],
     building: bool,
     build_attempts: u32,
+    base_failure: Option<String>,
     delayed: BTreeSet<Work>,
-    delays: VecDeque<Action>,
+    outbox: VecDeque<Action>,
 }
 
 impl<'a> Walk<'a> {
     /// Serves whatever `known` can, before anything starts.
-    pub fn new(plan: &'a Plan<'a>, order: &'a Order, scope: Scope, known: Vec<Known>, own_base: bool) -> Self {
-        let graph = plan.graph;
-        let (wanted, decisive) = match scope {
-            Scope::Only(task) => {
-                let closure = with_dependencies(graph, |index| index == task);
-                (closure.clone(), closure)
-            }
-            _ => (vec![true; known.len()], plan.gating.clone()),
-        };
-        let task = |(index, known): (usize, Known)| Task {
-            state: if plan.lacks[index].is_some() { State::Unrunnable } else { State::Open },
-            known,
-            unmet: graph.tasks[index].depends_on.len(),
-            attempts: [0; 2],
-            transport: None,
-            base: None,
-            answer: None,
-        };
+    pub fn new(plan: Rc<Plan<'a>>, past: Vec<Option<Past>>, scope: Scope, known: Vec<Known>) -> Self {
+        let count = known.len();
         let mut walk = Self {
-            plan,
-            tasks: known.into_iter().enumerate().map(task).collect(),
+            tasks: known.into_iter().enumerate().map(|(index, known)| Task::new(&plan, index, known)).collect(),
             halt: plan.truncation().map(Halt::Truncated),
+            rank: Order::new(&plan, &past).rank,
+            wanted: vec![true; count],
+            decisive: plan.gating.clone(),
+            reach: match scope {
+                Scope::Candidate { loses } => Reach::Screen(Screen::new(&plan, &past, loses)),
+                _ => Reach::Everything,
+            },
+            plan,
+            past,
             scope,
-            rank: &order.rank,
-            own_base,
-            wanted,
-            decisive,
+            parked: Vec::new(),
             ready: Ready::default(),
+            running: 0,
             builds: VecDeque::new(),
+            build_asked: [false; 2],
             building: false,
             build_attempts: 0,
+            base_failure: None,
             delayed: BTreeSet::new(),
-            delays: VecDeque::new(),
+            outbox: VecDeque::new(),
         };
+        walk.narrow_to_scope();
         if walk.halt.is_none() {
             walk.serve_cache();
         }
         walk
     }
 
-    pub fn plan(&self) -> &'a Plan<'a> {
-        self.plan
+    pub fn plan(&self) -> &Plan<'a> {
+        &self.plan
+    }
+
+    fn narrow_to_scope(&mut self) {
+        let (graph, all) = (self.plan.graph, 0..self.tasks.len());
+        self.wanted = match &self.scope {
+            Scope::Only(tasks) => with_dependencies(graph, |task| tasks.contains(&task)),
+            Scope::Rerun(rerun) => {
+                let repeats = |(task, rests): (usize, bool)| rests && (rerun.even_exact || self.is_noisy(task));
+                self.score_rests_on().into_iter().enumerate().map(repeats).collect()
+            }
+            Scope::BaseValues => {
+                all.map(|it| self.plan.gating[it] && graph.tasks[it].grading.baseline.is_some()).collect()
+            }
+            _ => return,
+        };
+        self.decisive = match self.scope {
+            Scope::Only(_) => self.wanted.clone(),
+            _ => self.wanted.iter().zip(&self.plan.gating).map(|(wanted, gating)| *wanted && *gating).collect(),
+        };
+    }
+
+    /// The score tasks; or with a `grade_cmd`, the tasks whose `$OUT` holds a number, if any does.
+    pub(crate) fn score_rests_on(&self) -> Vec<bool> {
+        let with_numbers: Vec<bool> = self.tasks.iter().map(Task::has_numbers).collect();
+        if with_numbers.contains(&true) {
+            return with_numbers;
+        }
+        (0..self.tasks.len()).map(|task| self.plan.graph.score_tasks.contains(&task)).collect()
+    }
+
+    pub(crate) fn is_noisy(&self, task: usize) -> bool {
+        self.tasks[task].is_noisy(&self.plan)
+    }
+
+    /// The exact tasks that this reading has seen to vary, and that no earlier one had.
+    pub fn varied(&self) -> impl Iterator<Item = usize> {
+        (0..self.tasks.len()).filter(|&task| self.tasks[task].newly_varies(&self.plan))
+    }
+
+    /// Whether the task needs no more pairs.
+    pub fn is_settled(&self, task: usize) -> bool {
+        matches!(self.tasks[task].state, State::Passed | State::Failed)
     }
 
     fn serve_cache(&mut self) {
         let graph = self.plan.graph;
-        (0..self.tasks.len()).for_each(|task| self.recall(task));
+        for (task, &is_wanted) in self.tasks.iter_mut().zip(&self.wanted) {
+            task.recall(&self.plan, &self.scope, is_wanted);
+        }
+        if let Reach::Screen(screen) = &mut self.reach
+            && self.tasks[graph.score_tasks.clone()].iter().all(|task| task.answer.is_some())
+        {
+            // Guards only save a run of the score.
+            screen.guards.drain(..).for_each(|guard| screen.tasks[guard] = false);
+        }
         let roots = (0..self.tasks.len()).filter(|&task| graph.tasks[task].depends_on.is_empty());
         self.advance(roots.collect());
         // A recorded failure decides the reading now, even if a dependency of it has yet to run.
         for &task in &graph.topological {
             let Task { state, answer, .. } = &self.tasks[task];
-            if *state == State::Open
-                && self.plan.gating[task]
-                && answer.as_ref().is_some_and(|(_, grade)| !grade.passed)
-            {
+            let counts = if self.scope.skips_dependencies() { self.decisive[task] } else { self.plan.gating[task] };
+            if *state == State::Open && counts && answer.as_ref().is_some_and(|(_, grade)| !grade.passed) {
                 self.settle(task, State::Failed);
             }
         }
-        if self.ready.is_empty() {
-            return;
-        }
-        self.builds.push_back(Side::Candidate);
-        if (0..self.tasks.len()).any(|task| self.wanted[task] && self.awaits_base(task)) {
-            self.builds.push_back(Side::Base);
-        }
-    }
-
-    /// Looks for the task's answer among its records.
-    fn recall(&mut self, index: usize) {
-        let grading = &self.plan.graph.tasks[index].grading;
-        let (reuse, base_reuse) = match self.scope {
-            Scope::Missing => (Reuse::All, Reuse::All),
-            Scope::Fresh => (Reuse::Nothing, Reuse::Nothing),
-            Scope::NotPassed => (Reuse::Passes, Reuse::Passes),
-            Scope::Only(task) if task == index => (Reuse::Nothing, Reuse::Passes),
-            Scope::Only(_) => (Reuse::All, Reuse::All),
-        };
-        let task = &mut self.tasks[index];
-        if grading.baseline.is_some() && !self.own_base {
-            let usable = |seen: &Observation| unusable_base(seen, grading).is_none();
-            task.base = recall(&task.known.base, base_reuse, usable).map(|record| record.seen.clone());
-            if !task.base.as_ref().is_some_and(usable) {
-                return;
-            }
-        }
-        let grade = |seen: &Observation| Grade::of(seen, grading, task.base.as_ref().or(Some(seen)));
-        let record = recall(&task.known.records, reuse, |seen| grade(seen).passed);
-        task.answer = record.map(|record| (record.clone(), grade(&record.seen)));
-        if let Some((record, _)) =
-            task.answer.as_ref().filter(|(record, _)| self.own_base && record.seen.flaw.is_none())
-        {
-            task.base = Some(record.seen.clone()).filter(|seen| unusable_base(seen, grading).is_some());
-        }
-    }
-
-    fn awaits_base(&self, index: usize) -> bool {
-        let task = &self.tasks[index];
-        let graded_against_base = self.plan.graph.tasks[index].grading.baseline.is_some() && !self.own_base;
-        graded_against_base && task.base.is_none() && task.state == State::Open
     }
 
     /// Settles or queues each of these tasks, whose dependencies have passed, and then those that this frees.
     fn advance(&mut self, mut freed: Vec<usize>) {
         while let Some(index) = freed.pop() {
             let task = &self.tasks[index];
-            if task.state != State::Open {
-                continue;
-            }
-            let grading = &self.plan.graph.tasks[index].grading;
-            match (task.base.as_ref().and_then(|base| unusable_base(base, grading)), &task.answer) {
-                (Some(reason), _) => self.settle(index, State::NoBase(reason)),
-                (None, Some((_, grade))) if !grade.passed => self.settle(index, State::Failed),
-                (None, Some(_)) => {
-                    self.tasks[index].state = State::Passed;
-                    for &next in &self.plan.dependents[index] {
-                        self.tasks[next].unmet -= 1;
-                        if self.tasks[next].unmet == 0 {
-                            freed.push(next);
-                        }
+            let passed = task.answer.as_ref().map(|(_, grade)| grade.passed);
+            let state = match (&task.no_base, passed) {
+                _ if !task.is_unsettled() => continue,
+                (Some(reason), _) => State::NoBase(reason.clone()),
+                (None, Some(false)) => State::Failed,
+                (None, Some(true)) if task.next_pair.is_some() => State::Unclear,
+                (None, Some(true)) => State::Passed,
+                (None, None) => State::Open,
+            };
+            let holds_nothing_up = self.scope.skips_dependencies() && !self.wanted[index];
+            if task.state == State::Open && (holds_nothing_up || matches!(state, State::Passed | State::Unclear)) {
+                for &next in &self.plan.dependents[index] {
+                    self.tasks[next].unmet -= 1;
+                    if self.tasks[next].unmet == 0 {
+                        freed.push(next);
                     }
                 }
-                (None, None) => self.enqueue(index),
             }
+            match state {
+                State::Failed | State::NoBase(_) if !holds_nothing_up => self.settle(index, state),
+                _ => {
+                    self.tasks[index].state = state;
+                    self.enqueue(index);
+                }
+            }
+        }
+        if matches!(self.reach, Reach::Screen(_)) && self.guards_have_passed() {
+            self.unpark();
         }
     }
 
@@ -205,16 +214,54 @@ impl<'a> Walk<'a> {
             (false, true) => Urgency::Gating,
             (false, false) => Urgency::Advisory,
         };
-        if self.wanted[index] && self.may_start(urgency) {
-            self.ready.push(self.plan, index, urgency, self.rank[index]);
+        let may_start = self.halt.as_ref().is_none_or(|halt| halt.attaches() && urgency == Urgency::InFlight);
+        if !task.is_unsettled() || !self.wanted[index] || !may_start {
+            return;
+        }
+        if urgency != Urgency::InFlight && !self.is_within_reach(index) {
+            return self.parked.push(index);
+        }
+        let side = task.side(&self.plan);
+        if let (Side::Base, Some(failure)) = (side, &self.base_failure) {
+            return self.settle(index, State::NoBase(failure.clone()));
+        }
+        for side in [Side::Candidate, side] {
+            if !std::mem::replace(&mut self.build_asked[side as usize], true) {
+                self.builds.push_back(side);
+            }
+        }
+        self.ready.push(index, urgency, self.plan.demand(Work::Task(index, side)), self.rank[index]);
+    }
+
+    fn is_within_reach(&self, task: usize) -> bool {
+        match &self.reach {
+            Reach::Everything => true,
+            Reach::Held => false,
+            Reach::Screen(screen) => {
+                let waits_for_guards = self.plan.graph.score_tasks.contains(&task) && !self.guards_have_passed();
+                screen.tasks[task] && self.tasks[task].state == State::Open && !waits_for_guards
+            }
         }
     }
 
-    fn may_start(&self, urgency: Urgency) -> bool {
-        match self.halt {
-            None => true,
-            Some(Halt::ShortCircuit(_)) => urgency == Urgency::InFlight,
-            Some(_) => false,
+    fn has_passed_so_far(&self, task: usize) -> bool {
+        matches!(self.tasks[task].state, State::Passed | State::Unclear)
+    }
+
+    fn guards_have_passed(&self) -> bool {
+        let Reach::Screen(screen) = &self.reach else { return true };
+        screen.guards.iter().all(|&guard| self.has_passed_so_far(guard))
+    }
+
+    /// Offers the parked tasks again, if the reach has grown.
+    fn unpark(&mut self) {
+        if let Reach::Screen(screen) = &mut self.reach
+            && std::mem::take(&mut screen.guards).is_empty()
+        {
+            return;
+        }
+        for task in std::mem::take(&mut self.parked) {
+            self.enqueue(task);
         }
     }
 
@@ -236,14 +283,24 @@ impl<'a> Walk<'a> {
     }
 
     fn stop(&mut self, halt: Halt) {
-        let spare_in_flight = matches!(halt, Halt::ShortCircuit(_));
-        self.ready.retain(|urgency| spare_in_flight && urgency == Urgency::InFlight);
+        let attaches = halt.attaches();
+        self.ready.retain(|urgency| attaches && urgency == Urgency::InFlight);
+        self.parked.clear();
         self.delayed.clear();
-        self.delays.clear();
+        self.outbox.retain(|action| *action == Action::Cancel);
         if self.ready.is_empty() {
             self.builds.clear();
         }
-        if self.halt.is_none() || (matches!(self.halt, Some(Halt::ShortCircuit(_))) && !spare_in_flight) {
+        let pays_only_for_keeps = matches!(self.scope, Scope::Candidate { .. } | Scope::Rerun(_));
+        let is_lost = match halt {
+            Halt::ShortCircuit(task) => pays_only_for_keeps && self.tasks[task].state == State::Failed,
+            Halt::Dropped(_) => true,
+            _ => false,
+        };
+        if is_lost {
+            self.outbox.push_back(Action::Cancel);
+        }
+        if self.halt.as_ref().is_none_or(|earlier| earlier.attaches() && !attaches) {
             self.halt = Some(halt);
         }
     }
@@ -252,6 +309,11 @@ impl<'a> Walk<'a> {
     pub fn handle(&mut self, input: Input) -> Option<Grade> {
         match input {
             Input::Abort(reason) => self.stop(Halt::Aborted(reason)),
+            Input::Drop(reason) => self.stop(Halt::Dropped(reason)),
+            Input::Finish => {
+                self.reach = Reach::Everything;
+                self.unpark();
+            }
             Input::Due(work) => {
                 if let (true, Work::Task(task, _)) = (self.delayed.remove(&work), work) {
                     self.enqueue(task);
@@ -259,10 +321,12 @@ impl<'a> Walk<'a> {
             }
             Input::Built(side, outcome) => self.built(side, outcome),
             Input::Finished(task, side, outcome) => {
-                self.ready.release(self.plan, task);
+                self.running -= 1;
                 match outcome {
                     Outcome::Measured(id, measurement) => return Some(self.measured(task, side, id, &measurement)),
                     Outcome::Transport(id, cause) => self.transport(task, side, id, cause),
+                    Outcome::Cancelled(_, _) if side == Side::Base => {}
+                    Outcome::Cancelled(id, secs) => self.tasks[task].unmeasured = Some(Unmeasured::Cancelled(id, secs)),
                 }
             }
         }
@@ -273,7 +337,7 @@ impl<'a> Walk<'a> {
         self.building = false;
         let failure = match outcome {
             BuildOutcome::Transport(_) if self.retry(Work::Build(side), self.build_attempts) => return,
-            BuildOutcome::Ready => None,
+            BuildOutcome::Ready | BuildOutcome::Cancelled => None,
             BuildOutcome::Failed(message) => Some((true, format!("the build failed: {message}"))),
             BuildOutcome::Transport(cause) => Some((false, format!("could not build: {cause}"))),
         };
@@ -284,46 +348,56 @@ impl<'a> Walk<'a> {
             (Side::Candidate, Some((true, note))) => self.stop(Halt::BuildFailed(note)),
             (Side::Candidate, Some((false, note))) => self.stop(Halt::Aborted(note)),
             (Side::Base, Some((_, note))) => {
-                for task in 0..self.tasks.len() {
-                    if self.wanted[task] && self.awaits_base(task) {
-                        self.settle(task, State::NoBase(note.clone()));
+                for index in 0..self.tasks.len() {
+                    let task = &self.tasks[index];
+                    if self.wanted[index] && task.is_unsettled() && task.side(&self.plan) == Side::Base {
+                        self.settle(index, State::NoBase(note.clone()));
                     }
                 }
+                self.base_failure = Some(note);
             }
         }
     }
 
     fn measured(&mut self, index: usize, side: Side, id: Id, measurement: &Measurement) -> Grade {
-        let grading = &self.plan.graph.tasks[index].grading;
-        let seen = Observation::of(measurement, &self.plan.jobs[index].kind, grading);
         let task = &mut self.tasks[index];
-        let (grade, records) = match side {
-            Side::Base => (Grade::of_base(&seen, grading), &mut task.known.base),
-            Side::Candidate => (Grade::of(&seen, grading, task.base.as_ref().or(Some(&seen))), &mut task.known.records),
+        let mut record = Record {
+            id,
+            attempt: task.attempts[side as usize],
+            seen: self.plan.observe(index, measurement),
+            same_limits: true,
+            passed_then: false,
+            this_reading: true,
+            rerun: false,
         };
-        records.insert(
-            0,
-            Record {
-                id,
-                attempt: task.attempts[side as usize],
-                seen,
-                same_limits: true,
-                passed_then: grade.passed,
-                this_reading: true,
+        let as_base = || Grade::of_base(&record.seen, &self.plan.graph.tasks[index].grading);
+        let grade = match (task.next_pair, side) {
+            (None, Side::Candidate) => match task.find(&self.plan, &self.scope, &record) {
+                Finding::Graded(grade) | Finding::Unclear(grade, ..) => grade,
+                Finding::NoBase(_) => as_base(),
             },
-        );
-        task.transport = None;
-        self.recall(index);
+            _ => as_base(),
+        };
+        record.passed_then = grade.passed;
+        match (task.next_pair, side) {
+            (Some((pair, _)), _) => task.known.pairs.push(PairRun { pair, side, record, settled: None }),
+            (None, Side::Candidate) => task.known.records.insert(0, record),
+            (None, Side::Base) => task.known.base.insert(0, record),
+        }
+        task.transports = 0;
+        task.unmeasured = None;
+        task.recall(&self.plan, &self.scope, true);
         self.advance(vec![index]);
         grade
     }
 
     fn transport(&mut self, index: usize, side: Side, id: Id, cause: String) {
-        let again = self.retry(Work::Task(index, side), self.tasks[index].attempts[side as usize]);
+        self.tasks[index].transports += 1;
+        let again = self.retry(Work::Task(index, side), self.tasks[index].transports);
         let state = match side {
             Side::Base => State::NoBase(cause),
             Side::Candidate => {
-                self.tasks[index].transport = Some((id, cause));
+                self.tasks[index].unmeasured = Some(Unmeasured::Transport(id, cause));
                 State::Exhausted
             }
         };
@@ -333,43 +407,85 @@ impl<'a> Walk<'a> {
     }
 
     /// Arranges another attempt, if one is allowed.
-    fn retry(&mut self, work: Work, attempts: u32) -> bool {
-        let again = self.halt.is_none() && attempts <= self.plan.capacity.transport_retries;
+    fn retry(&mut self, work: Work, failures: u32) -> bool {
+        let again = self.halt.is_none() && failures <= self.plan.capacity.transport_retries;
         if again {
             self.delayed.insert(work);
-            self.delays.push_back(Action::Delay(work, backoff(attempts)));
+            self.outbox.push_back(Action::Delay(work, backoff(failures)));
         }
         again
     }
 
-    /// The next thing to do now. Ask until there is none, then wait for an input.
-    pub fn next_action(&mut self) -> Option<Action> {
-        if let Some(delay) = self.delays.pop_front() {
-            return Some(delay);
+    /// The next thing to do now. Ask until there is none, which also reserves what the walk waits for.
+    pub fn next_action(&mut self, round: &mut Round) -> Option<Action> {
+        if let Some(action) = self.outbox.pop_front() {
+            return Some(action);
         }
-        if let Some(&side) = self.builds.front() {
-            if self.building || !self.delayed.is_empty() {
-                return None;
+        if self.has_its_score() {
+            self.reach = Reach::Held;
+            return Some(Action::Screened);
+        }
+        let start = match self.builds.front() {
+            Some(&side) => self.start_build(side, round),
+            None => self.start_task(round),
+        };
+        if start.is_none()
+            && let Some(demand) = self.ready.demand()
+        {
+            round.reserve(demand);
+        }
+        start
+    }
+
+    /// Whether screening is over, with work left that only a promising candidate pays for.
+    fn has_its_score(&self) -> bool {
+        let is_screening = matches!(self.reach, Reach::Screen(_)) && self.halt.is_none() && !self.is_done();
+        is_screening
+            && match self.plan.graph.grade_cmd {
+                Some(_) => self.is_idle(),
+                None => self.plan.graph.score_tasks.clone().all(|task| self.has_passed_so_far(task)),
             }
-            self.building = true;
-            self.build_attempts += 1;
-            return Some(Action::Start { work: Work::Build(side), attempt: self.build_attempts });
+    }
+
+    fn start_build(&mut self, side: Side, round: &mut Round) -> Option<Action> {
+        if self.building || self.delayed.contains(&Work::Build(side)) {
+            return None;
         }
+        round.offer(Demand::BUILD, self.plan.capacity.limits()).ok()?;
+        self.building = true;
+        self.build_attempts += 1;
+        Some(Action::Start { work: Work::Build(side), attempt: self.build_attempts, pair: None })
+    }
+
+    fn start_task(&mut self, round: &mut Round) -> Option<Action> {
+        let limits = self.plan.capacity.limits();
         loop {
-            let index = self.ready.take(self.plan)?;
-            if self.tasks[index].state != State::Open {
-                self.ready.release(self.plan, index);
+            let index = self.ready.take(|demand| round.obstacle(demand, limits).is_none())?;
+            let task = &mut self.tasks[index];
+            if !task.is_unsettled() {
                 continue;
             }
-            let side = if self.awaits_base(index) { Side::Base } else { Side::Candidate };
-            let attempt = &mut self.tasks[index].attempts[side as usize];
-            *attempt += 1;
-            return Some(Action::Start { work: Work::Task(index, side), attempt: *attempt });
+            let side = task.side(&self.plan);
+            let work = Work::Task(index, side);
+            round.take(self.plan.demand(work));
+            self.running += 1;
+            task.attempts[side as usize] += 1;
+            let pair = task.next_pair.map(|(pair, _)| pair);
+            return Some(Action::Start { work, attempt: task.attempts[side as usize], pair });
         }
+    }
+
+    /// It has its score, and does nothing until it is told whether to go on.
+    pub fn is_held(&self) -> bool {
+        matches!(self.reach, Reach::Held) && self.is_idle() && !self.is_done()
+    }
+
+    fn is_idle(&self) -> bool {
+        !self.building && self.running == 0 && self.ready.is_empty() && self.delayed.is_empty()
     }
 
     /// Nothing is running and nothing will: the walk can be folded.
     pub fn is_done(&self) -> bool {
-        !self.building && self.ready.is_idle() && self.ready.is_empty() && self.delayed.is_empty()
+        self.is_idle() && self.parked.is_empty()
     }
 }

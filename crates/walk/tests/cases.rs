@@ -2,11 +2,12 @@
 
 mod support;
 
+use std::rc::Rc;
+
 use crucible_manifest::{Baseline, Grading, Graph, JobKind};
+use crucible_pool::Pool;
 use crucible_types::{Digest, Id};
-use crucible_walk::{
-    Action, BuildOutcome, Input, Known, Observation, Order, Plan, Record, Scope, Side, Walk, Work, fold,
-};
+use crucible_walk::{Action, BuildOutcome, Input, Known, Observation, Plan, Record, Scope, Side, Walk, Work, fold};
 use support::{Walked, capacity, graph, measured, simulate, task, templates};
 
 /// Newest first: `P` is a pass and `F` a failure under today's limits, `p` and `f` under others.
@@ -21,6 +22,7 @@ fn history(letters: &str) -> Known {
             same_limits: letter.is_uppercase(),
             passed_then: letter.eq_ignore_ascii_case(&'p'),
             this_reading: false,
+            rerun: false,
         }
     };
     Known { records: letters.chars().map(record).collect(), ..Known::default() }
@@ -30,8 +32,7 @@ fn history(letters: &str) -> Known {
 fn walk(graph: &Graph, scope: Scope, known: Vec<Known>, base_out: Option<&str>) -> Walked {
     let templates = templates();
     let plan = Plan::new(graph, &templates, capacity(1));
-    let order = Order::new(&plan, &vec![None; known.len()]);
-    simulate(&mut Walk::new(&plan, &order, scope, known, false), |_, side, _| {
+    simulate(&mut Walk::new(plan.into(), vec![None; known.len()], scope, known), |_, side, _| {
         (1.0, if side == Side::Base { base_out } else { Some(r#"{"metric": 6}"#) }.map(|out| measured(0, out)))
     })
 }
@@ -52,7 +53,7 @@ fn which_record_is_served() {
         (Scope::NotPassed, "FP", "pass flaky"),
         (Scope::Fresh, "P", "pass"),
     ] {
-        let report = walk(&graph, scope, vec![history(letters)], None).verdict.detail.tasks.remove(0);
+        let report = walk(&graph, scope.clone(), vec![history(letters)], None).verdict.detail.tasks.remove(0);
         let marks = [(report.cached, " cached"), (report.flaky, " flaky")].map(|(on, mark)| if on { mark } else { "" });
         assert_eq!(format!("{}{}", report.status.as_str(), marks.concat()), expected, "{scope:?} {letters}");
     }
@@ -62,7 +63,10 @@ fn which_record_is_served() {
 fn a_recorded_failure_spares_its_dependencies() {
     let graph = graph(vec![task(0, &[]), task(1, &[0])]);
     let walked = walk(&graph, Scope::Missing, vec![history(""), history("F")], None);
-    assert_eq!((walked.statuses().as_str(), walked.verdict.word(), walked.seen.len()), ("blocked fail", "invalid", 0));
+    assert_eq!(
+        (walked.statuses().as_str(), walked.verdict.validity.as_str(), walked.seen.len()),
+        ("blocked fail", "invalid", 0)
+    );
 }
 
 #[test]
@@ -88,7 +92,7 @@ fn the_base_runs_once_and_only_for_its_task() {
 
     for useless in [Some(r#"{"metric": 0}"#), Some("{}"), Some("oops"), None] {
         let walked = walk(&graph, Scope::Missing, unknown(), useless);
-        assert_eq!((walked.statuses().as_str(), walked.verdict.word()), ("pass blocked", "inconclusive"));
+        assert_eq!((walked.statuses().as_str(), walked.verdict.validity.as_str()), ("pass blocked", "inconclusive"));
         assert!(walked.verdict.note.contains("the base has no usable value"));
     }
 }
@@ -96,26 +100,26 @@ fn the_base_runs_once_and_only_for_its_task() {
 #[test]
 fn a_failed_build_is_the_candidates_fault_and_a_lost_one_is_not() {
     let (graph, templates) = (graph(vec![task(0, &[])]), templates());
-    let plan = Plan::new(&graph, &templates, capacity(1));
-    let order = Order::new(&plan, &[None]);
+    let plan = Rc::new(Plan::new(&graph, &templates, capacity(1)));
     for (outcome, attempts, word) in [
         (BuildOutcome::Failed("oops".into()), 1, "invalid"),
         (BuildOutcome::Transport("oops".into()), 3, "inconclusive"),
     ] {
-        let mut walk = Walk::new(&plan, &order, Scope::Missing, vec![Known::default()], true);
+        let mut walk = Walk::new(plan.clone(), vec![None], Scope::Missing, vec![Known::default()]);
         let mut started = 0;
-        while let Some(action) = walk.next_action() {
+        while let Some(action) = walk.next_action(&mut Pool::default().round()) {
             walk.handle(match action {
                 Action::Delay(work, _) => Input::Due(work),
-                Action::Start { work, attempt } => {
+                Action::Cancel | Action::Screened => panic!("{action:?}"),
+                Action::Start { work, attempt, .. } => {
                     assert_eq!((work, attempt), (Work::Build(Side::Candidate), started + 1));
                     started = attempt;
                     Input::Built(Side::Candidate, outcome.clone())
                 }
             });
         }
-        let verdict = fold(&walk, Digest::of(""), &[None]).verdict;
-        assert_eq!((walk.is_done(), started, verdict.word()), (true, attempts, word));
+        let verdict = fold(&walk, Digest::of("")).verdict;
+        assert_eq!((walk.is_done(), started, verdict.validity.as_str()), (true, attempts, word));
         assert!(verdict.note.contains("oops"));
     }
 }

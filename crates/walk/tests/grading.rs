@@ -67,7 +67,10 @@ fn a_bad_end_fails_whatever_was_written() {
     for end in [End::Exit(3), End::Signal(11), End::OutOfMemory, End::TimedOut(2.0)] {
         let measurement = Measurement { end, ..measured(0, r#"{"metric": 0, "pass": true, "solved": true}"#) };
         let grade = Grade::of(&observe(&measurement, &at_most(1.0)), &at_most(1.0), None);
-        assert_eq!(grade, Grade { passed: false, metric: None, note: end.to_string(), solved: false });
+        assert_eq!(
+            grade,
+            Grade { passed: false, metric: None, note: end.to_string(), solved: false, against_base: None }
+        );
     }
 }
 

@@ -4,11 +4,12 @@ mod support;
 
 use crucible_manifest::{Graph, JobKind};
 use crucible_types::{Id, Status};
-use crucible_walk::{Capacity, Known, Observation, Order, Past, Plan, Record, Scope, Side, Walk, Work};
+use crucible_walk::{Capacity, Known, Observation, Past, Plan, Record, Scope, Side, Walk, Work};
 use fastrand::Rng;
 use support::{Seen, Walked, capacity, graph, measured, simulate, task, templates};
 
 const CASES: u64 = 1000;
+const IN_A_RUN: Scope = Scope::Candidate { loses: 0.1 };
 
 /// A graph, and how each of its tasks will behave.
 struct Case {
@@ -42,7 +43,15 @@ impl Case {
     fn record(&self, task: usize) -> Record {
         let measurement = measured(self.fails[task].into(), r#"{"metric": 1}"#);
         let seen = Observation::of(&measurement, &JobKind::Metrics, &self.graph.tasks[task].grading);
-        Record { id: Id(0), attempt: 1, seen, same_limits: true, passed_then: !self.fails[task], this_reading: false }
+        Record {
+            id: Id(0),
+            attempt: 1,
+            seen,
+            same_limits: true,
+            passed_then: !self.fails[task],
+            this_reading: false,
+            rerun: false,
+        }
     }
 
     /// With random durations and a random history, and so in a random order.
@@ -50,12 +59,12 @@ impl Case {
         let templates = templates();
         let plan = Plan::new(&self.graph, &templates, capacity);
         let past = |_| rng.bool().then(|| Past { runs: 10.0, failures: rng.f64() * 3.0, mean_secs: rng.f64() });
-        let order = Order::new(&plan, &(0..cached.len()).map(past).collect::<Vec<_>>());
+        let past = (0..cached.len()).map(past).collect();
         let known = |task: usize| Known {
             records: cached[task].then(|| self.record(task)).into_iter().collect(),
             ..Known::default()
         };
-        let mut walk = Walk::new(&plan, &order, scope, (0..cached.len()).map(known).collect(), true);
+        let mut walk = Walk::new(plan.into(), past, scope, (0..cached.len()).map(known).collect());
         simulate(&mut walk, |task, _, attempt| {
             let result =
                 (attempt > self.transports[task]).then(|| measured(self.fails[task].into(), r#"{"metric": 1}"#));
@@ -90,11 +99,12 @@ fn for_cases(with_transport: bool, check: impl Fn(&Case, &mut Rng, u64)) {
 fn validity_depends_on_neither_order_nor_slots() {
     for_cases(true, |case, rng, seed| {
         let valid = (0..case.fails.len()).all(|task| !case.graph.tasks[task].required || case.would_pass(task));
-        for slots in [1, 2, 16] {
-            let verdict = case.walk(rng, capacity(slots), Scope::Missing, &case.cached).verdict;
-            assert_eq!((verdict.valid, verdict.score.is_some()), (valid, valid), "seed {seed}");
+        for (slots, scope) in [(1, Scope::Missing), (16, Scope::Missing), (1, IN_A_RUN), (2, IN_A_RUN), (16, IN_A_RUN)]
+        {
+            let verdict = case.walk(rng, capacity(slots), scope, &case.cached).verdict;
+            assert_eq!((verdict.is_valid(), verdict.score.is_some()), (valid, valid), "seed {seed}");
             let blamed = |task: usize| case.gates(task) && verdict.detail.tasks[task].status == Status::Fail;
-            assert_eq!(verdict.word() == "invalid", (0..case.fails.len()).any(blamed), "seed {seed}");
+            assert_eq!(verdict.validity.as_str() == "invalid", (0..case.fails.len()).any(blamed), "seed {seed}");
             for (task, report) in verdict.detail.tasks.iter().enumerate() {
                 let passed = report.status == Status::Pass;
                 assert!(
@@ -111,7 +121,7 @@ fn every_start_is_allowed() {
     for_cases(true, |case, rng, seed| {
         let (slots, tasks) = (rng.usize(1..5), &case.graph.tasks);
         let walked = case.walk(rng, capacity(slots), Scope::Missing, &case.cached);
-        let alone = |task: usize| tasks[task].exclusive.unwrap_or(task == case.graph.score_task);
+        let alone = |task: usize| tasks[task].exclusive.unwrap_or(case.graph.score_tasks.contains(&task));
         let (mut running, mut attempts, mut built, mut doomed) = (Vec::new(), vec![0; tasks.len()], false, false);
         for seen in &walked.seen {
             match *seen {
@@ -137,7 +147,7 @@ fn every_start_is_allowed() {
                         if attempts[task] > case.transports[task] { case.fails[task] } else { attempts[task] == 3 };
                     doomed |= lost && case.gates(task);
                 }
-                Seen::Started(Work::Build(_), _) => {}
+                Seen::Started(Work::Build(_), _) | Seen::Screened => {}
                 Seen::Ended(Work::Build(_)) => built = true,
             }
         }
@@ -158,8 +168,8 @@ fn with_room_for_all_a_reading_takes_its_longest_chain() {
             ends.push(secs + task.depends_on.iter().map(|&it| ends[it]).fold(0.0, f64::max));
         }
         let plan = Plan::new(&graph, &templates, capacity(16));
-        let order = Order::new(&plan, &vec![None; secs.len()]);
-        let mut walk = Walk::new(&plan, &order, Scope::Missing, vec![Known::default(); secs.len()], true);
+        let mut walk =
+            Walk::new(plan.into(), vec![None; secs.len()], Scope::Missing, vec![Known::default(); secs.len()]);
         let walked = simulate(&mut walk, |task, _, _| (secs[task], Some(measured(0, "{}"))));
         assert_eq!(walked.finished_at, ends.into_iter().fold(0.0, f64::max), "seed {seed}");
     });
@@ -181,7 +191,11 @@ fn a_second_reading_runs_nothing_and_agrees() {
         let mut cached = case.cached.clone();
         first.started().into_iter().for_each(|(task, _)| cached[task] = true);
         let second = case.walk(rng, capacity(3), Scope::Missing, &cached);
-        assert_eq!((&second.seen, second.verdict.word()), (&vec![], first.verdict.word()), "seed {seed}");
+        assert_eq!(
+            (&second.seen, second.verdict.validity.as_str()),
+            (&vec![], first.verdict.validity.as_str()),
+            "seed {seed}"
+        );
     });
 }
 
@@ -189,7 +203,7 @@ fn a_second_reading_runs_nothing_and_agrees() {
 fn a_regrade_runs_its_task_and_what_that_lacks() {
     for_cases(false, |case, rng, seed| {
         let target = rng.usize(..case.fails.len());
-        let walked = case.walk(rng, capacity(2), Scope::Only(target), &case.cached);
+        let walked = case.walk(rng, capacity(2), Scope::Only(target..target + 1), &case.cached);
         for (task, side) in walked.started() {
             assert!(side == Side::Candidate && case.depends(target, task), "seed {seed}");
             assert!(task == target || !case.cached[task], "seed {seed}");
@@ -206,6 +220,6 @@ fn a_deep_chain_needs_no_stack() {
     let graph = graph((0..20_000).map(|index: usize| task(index, index.checked_sub(1).as_slice())).collect());
     let case = Case { graph, fails: vec![false; 20_000], transports: vec![0; 20_000], cached: vec![true; 20_000] };
     let mut rng = Rng::with_seed(1);
-    assert!(case.walk(&mut rng, capacity(1), Scope::Missing, &case.cached).verdict.valid);
+    assert!(case.walk(&mut rng, capacity(1), Scope::Missing, &case.cached).verdict.is_valid());
     assert_eq!(case.walk(&mut rng, capacity(1), Scope::Fresh, &case.cached).started().len(), 20_000);
 }

@@ -65,23 +65,26 @@ impl User {
 
     /// Also returns the activity that was shown.
     pub(crate) fn turn(&self, agent: &Agent) -> (TurnReport, Vec<String>) {
-        let briefing = Briefing {
-            objective: None,
-            direction: Direction::Higher,
-            baseline: Some(1.0),
-            best: Some(1.0),
-            noise: None,
-            frozen: Vec::new(),
-            history: Vec::new(),
-        };
-        let turn = Turn { id: TURN, iter: 3, workspace: &self.workspace, briefing: &briefing, max_cost: self.max_cost };
+        let briefing = Briefing { baseline: Some(1.0), best: Some(1.0), ..Briefing::new(Direction::Higher) };
         let shown = Mutex::new(Vec::new());
-        let report = agent.turn(turn, &self.stop, &|line| {
+        let show = |line: &str| {
             if line == "stop me" {
                 self.stop.raise();
             }
             shown.lock().unwrap().push(line.to_owned());
-        });
+        };
+        let turn = Turn {
+            id: TURN,
+            iter: 3,
+            seat: 0,
+            workspace: &self.workspace,
+            prompt: &agent.prompt(3, &briefing),
+            max_cost: self.max_cost,
+            background: false,
+            show: &show,
+            said: &|_| {},
+        };
+        let report = agent.turn(&turn, &self.stop);
         (report, shown.into_inner().unwrap())
     }
 

@@ -5,6 +5,7 @@ use std::fmt::Write;
 use anyhow::Result;
 use crucible_engine::{Audit, ControlReport};
 use crucible_manifest::Manifest;
+use crucible_noise::Estimate;
 use serde_json::json;
 
 use crate::exit::Exit;
@@ -17,7 +18,7 @@ pub(super) fn audit(context: &Context) -> Result<Exit> {
     let (mut session, progress) = project.session()?;
     let candidates = project.candidates(None)?;
     let judge = project.judge(candidates.reference, None)?;
-    let audit = crucible_engine::audit(&mut session, &*judge, &project.manifest.judge, &candidates, project.host()?)?;
+    let audit = crucible_engine::audit(&mut session, &judge, &candidates, project.host()?)?;
     progress.clear();
 
     let unexpected = || audit.controls.iter().filter(|control| !control.is_as_expected());
@@ -28,7 +29,7 @@ pub(super) fn audit(context: &Context) -> Result<Exit> {
     };
     if context.options.json {
         show::json(&as_json(&audit, exit == Exit::Done))?;
-    } else if audit.verdict.valid {
+    } else if audit.verdict.is_valid() {
         show::to_stdout(&render(&audit, unexpected().count()))?;
     } else {
         project.show_verdict(&audit.verdict)?;
@@ -39,13 +40,13 @@ pub(super) fn audit(context: &Context) -> Result<Exit> {
 
 fn as_json(audit: &Audit, ok: bool) -> serde_json::Value {
     let control = |it: &ControlReport| {
-        let (change, interval) = it.comparison.map(|found| (found.change, found.interval)).unwrap_or_default();
+        let Estimate { change, interval } = it.comparison.map(|found| found.estimate).unwrap_or_default();
         json!({"name": it.name, "expect": it.expect, "found": it.found, "ok": it.is_as_expected(), "digest": it.digest,
             "note": it.note, "change": change, "interval": interval})
     };
     let sensitivity = audit.sensitivity.as_ref();
     json!({
-        "ok": ok, "digest": audit.verdict.digest, "valid": audit.verdict.valid, "note": audit.verdict.note,
+        "ok": ok, "digest": audit.verdict.digest, "valid": audit.verdict.is_valid(), "note": audit.verdict.note,
         "score": sensitivity.map(|it| it.score), "noise": sensitivity.map(|it| it.noise),
         "smallest_gain": sensitivity.map(|it| it.smallest_gain),
         "controls": audit.controls.iter().map(control).collect::<Vec<_>>(),
@@ -61,7 +62,8 @@ fn render(audit: &Audit, unexpected: usize) -> String {
         } else {
             BAD
         };
-        let why = it.comparison.map_or(it.note.clone(), |found| show::change(found.change, found.interval));
+        let why =
+            it.comparison.map_or(it.note.clone(), |found| show::change(found.estimate.change, found.estimate.interval));
         [plain(&it.name), plain(it.expected()), cell(it.found, style), cell(why, DIM)]
     };
     let mut text = Table::new(["control", "expected", "found", "why"], audit.controls.iter().map(row)).to_string();

@@ -48,21 +48,13 @@ fn manifest(context: &Context) -> Result<Manifest> {
         None => {
             // As if they were a manifest in this folder.
             let dir = current_dir()?;
-            let judge = JudgeSettings {
-                direction: None,
-                objective: None,
-                frozen: Vec::new(),
-                confirm_runs: 0,
-                min_gain: 0.0,
-                controls: Vec::new(),
-            };
             Manifest {
                 path: dir.join(MANIFEST_FILE),
                 text: String::new(),
                 repo: dir.clone(),
                 reference_dir: Some(dir.join("reference")).filter(|path| path.is_dir()),
                 dir,
-                judge,
+                judge: JudgeSettings::default(),
                 agent: None,
                 templates,
                 oracles: Oracles::None,

@@ -12,6 +12,7 @@ use serde::Serialize;
 
 use crate::exit::Exit;
 use crate::project::{Context, Project};
+use crate::show::graph::Reruns;
 use crate::show::{self, BAD, GOOD, lines};
 use crate::substrate::Substrates;
 
@@ -23,6 +24,8 @@ struct Checked<'a> {
     score_task: Option<&'a str>,
     warnings: Vec<String>,
     order: Vec<&'a str>,
+    /// The tasks that a rerun of the score may repeat.
+    reruns: Vec<&'a str>,
     isolation: Option<&'a str>,
     unguarded: &'a [String],
 }
@@ -44,6 +47,7 @@ pub(super) fn check(context: &Context) -> Result<Exit> {
                 max_gpus: project.profile.max_gpus.unwrap_or(u32::MAX),
                 one_machine: false,
                 transport_retries: 0,
+                confirm_runs: None,
             };
             let plan = Plan::new(
                 graph,
@@ -56,7 +60,9 @@ pub(super) fn check(context: &Context) -> Result<Exit> {
             for (task, lack) in graph.tasks.iter().zip(&plan.lacks) {
                 (if lack.is_some() { &mut checked.unrunnable } else { &mut checked.runnable }).push(&task.name);
             }
-            checked.score_task = Some(&graph.tasks[graph.score_task].name);
+            checked.score_task = Some(graph.score_name());
+            let reruns = Reruns::of(&plan);
+            checked.reruns.clone_from(&reruns.tasks);
             checked.order = order.sequence(&plan).into_iter().map(|task| &*graph.tasks[task].name).collect();
             if let Some(note) = plan.truncation() {
                 checked.truncated = true;
@@ -67,6 +73,7 @@ pub(super) fn check(context: &Context) -> Result<Exit> {
             }
             if !context.options.json {
                 _ = write!(text, "{}\n{}", show::graph::draw(&plan), show::graph::order(&plan, &order, &past));
+                _ = writeln!(text, "{}", lines(&reruns.to_string(), ""));
                 _ = writeln!(text, "caps: {}", lines(&settings.caps.join(", "), ""));
             }
         }

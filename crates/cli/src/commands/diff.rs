@@ -59,12 +59,8 @@ fn in_last_run(log: &Log, iter: Option<u32>) -> Result<(Option<Digest>, Digest)>
     let Some(iter) = iter else {
         return Ok((Some(baseline), run.best().and_then(|row| row.digest).unwrap_or(baseline)));
     };
-    let row = run
-        .rows
-        .iter()
-        .rfind(|row| row.iter == iter)
-        .with_context(|| format!("run {} has no iteration {iter}", run.name))?;
-    let parent = row.parent.unwrap_or(baseline);
+    let row = run.row(iter).with_context(|| format!("run {} has no iteration {iter}", run.name))?;
+    let parent = row.made_from().unwrap_or(baseline);
     Ok((Some(parent), row.digest.unwrap_or(parent)))
 }
 
@@ -77,7 +73,7 @@ fn parent_of(log: &Log, digest: Digest) -> Result<Option<Digest>> {
             if let Event::Row(ended) = entry?.event
                 && ended.row.digest == Some(digest)
             {
-                return Ok(ended.row.parent.or(Some(digest)));
+                return Ok(ended.row.made_from().or(Some(digest)));
             }
         }
         searched.push(run);

@@ -36,7 +36,7 @@ impl Project<'_> {
         })
     }
 
-    pub(super) fn judge(&self, reference: Option<TreeId>, grade_script: Option<String>) -> Result<Box<dyn Judge + '_>> {
+    pub(super) fn judge(&self, reference: Option<TreeId>, grade_script: Option<String>) -> Result<Judge<'_>> {
         let judge = crucible_engine::judge(&self.manifest, &Substrates { project: self, reference }, grade_script)?;
         judge.context("the manifest has neither tasks nor a measure_cmd")
     }
@@ -44,8 +44,7 @@ impl Project<'_> {
     /// The base for `candidate`, if any task is graded against one.
     pub(super) fn base(&self, candidates: &Candidates, candidate: TreeId, rev: Option<&str>) -> Result<Option<Digest>> {
         let named = rev.map(|rev| candidates.revision(rev)).transpose()?;
-        if !matches!(&self.manifest.oracles, Oracles::Graph(graph) if graph.tasks.iter().any(|task| task.grading.baseline.is_some()))
-        {
+        if !matches!(&self.manifest.oracles, Oracles::Graph(graph) if graph.has_base()) {
             return Ok(None);
         }
         Ok(Some(candidates.digest(named.map_or_else(|| candidates.default_base(candidate), Ok)?)?))

@@ -124,6 +124,11 @@ fn find_turn(log: &Log, iter: u32) -> Result<Source> {
     bail!("run {} has no turn {iter}", run.name)
 }
 
+/// A bare name stands for each of its cases.
+fn is_named(task: &str, name: &str) -> bool {
+    task.strip_prefix(name).is_some_and(|rest| rest.is_empty() || (rest.starts_with('[') && rest.ends_with(']')))
+}
+
 /// The newest attempt on the digest that fits, which is in an earlier reading if the last was served from cache.
 fn find_attempt(log: &Log, digest: Digest, args: &Logs, mut wanted: Option<Id>) -> Result<Source> {
     for (age, reading) in log.readings(Key::Readings(digest)).enumerate() {
@@ -138,7 +143,7 @@ fn find_attempt(log: &Log, digest: Digest, args: &Logs, mut wanted: Option<Id>) 
             Some(wanted) => id == wanted,
             None if args.build => task.is_none() && on == digest,
             None => {
-                let named = args.task.is_none() || task == args.task.as_ref();
+                let named = args.task.as_ref().is_none_or(|name| task.is_some_and(|task| is_named(task, name)));
                 named && on == digest && args.attempt.is_none_or(|wanted| wanted == attempt)
             }
         };

@@ -1,7 +1,7 @@
 //! `measure` and `regrade`: one reading.
 
 use anyhow::Result;
-use crucible_engine::{Request, base_of};
+use crucible_engine::base_of;
 use crucible_manifest::Manifest;
 use crucible_record::Purpose;
 
@@ -19,7 +19,7 @@ pub(super) fn measure(context: &Context, args: &Measure) -> Result<Exit> {
     let tree = args.rev.as_deref().map_or_else(|| candidates.working_tree(), |rev| candidates.revision(rev))?;
     let base = project.base(&candidates, tree, args.base.as_deref())?;
     let purpose = if args.fresh { Purpose::Fresh } else { Purpose::Measure };
-    let verdict = judge.read(&mut session, &Request::new(candidates.digest(tree)?, base, purpose))?;
+    let verdict = judge.read(&mut session, candidates.digest(tree)?, base, purpose)?;
     progress.clear();
     project.show_verdict(&verdict)
 }
@@ -37,7 +37,7 @@ pub(super) fn regrade(context: &Context, args: Regrade) -> Result<Exit> {
         None => project.base(&candidates, session.store.candidate(digest)?.source, args.base.as_deref())?,
     };
     let purpose = args.task.map_or(Purpose::Regrade, Purpose::RegradeTask);
-    let verdict = judge.read(&mut session, &Request::new(digest, base, purpose))?;
+    let verdict = judge.read(&mut session, digest, base, purpose)?;
     progress.clear();
     project.show_verdict(&verdict)
 }

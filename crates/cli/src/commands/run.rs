@@ -1,10 +1,14 @@
 //! `run`: the loop.
 
+use std::sync::Arc;
+
 use anyhow::{Context as _, Result};
 use crucible_agent::Agent;
-use crucible_engine::{Budget, Progress, Run, latest_run};
+use crucible_engine::{Budget, Run, latest_run};
 use crucible_manifest::Manifest;
 use crucible_record::{Log, RunOutcome};
+use crucible_search::{Options, Progress};
+use crucible_types::TaskTime;
 use serde_json::json;
 
 use super::serve;
@@ -30,18 +34,29 @@ pub(super) fn run(context: &Context, args: &args::Run) -> Result<Exit> {
         .as_ref()
         .map_or_else(|| crucible_engine::frozen_script(manifest), |run| run.started.grade_script.clone());
     let judge = project.judge(candidates.reference, grade_script)?;
-    let budget = Budget { iterations: args.iterations, max_cost: args.max_cost, max_time: args.max_time };
+    let options = Options { parallel: args.parallel.into(), patience: args.patience };
     let work_area = project.host()?.work_area().context("cannot make a folder for the agent's workspace")?;
-    let run = Run { manifest, judge: &*judge, agent: &agent, candidates: &candidates, work_area: &work_area, budget };
-    let run = run.go(&mut session, earlier)?;
+    let run = Run {
+        manifest,
+        judge: &judge,
+        agent: Arc::new(agent),
+        candidates: Arc::new(candidates),
+        work_area: &work_area,
+        turn_gpus: if project.is_detached() { 0 } else { settings.gpus },
+        budget: Budget { iterations: args.iterations, max_cost: args.max_cost, max_time: args.max_time, options },
+        from: args.from.as_deref(),
+    };
+    progress.number_lines(args.parallel > 1);
+    let ended = run.go(&mut session, earlier)?;
     progress.clear();
 
+    let (run, time) = (&ended.progress, session.log.task_time(&ended.progress.name));
     if context.options.json {
-        show::json(&as_json(&run))?;
+        show::json(&as_json(run, time))?;
     } else {
-        show::to_stdout(&format!("\n{}", show::rows::summary(&run, &context.program())))?;
+        show::to_stdout(&format!("\n{}", show::rows::summary(run, time, ended.on_branch, &context.program())))?;
     }
-    Ok(match run.shutdown.map(|shutdown| shutdown.outcome) {
+    Ok(match run.shutdown.as_ref().map(|shutdown| shutdown.outcome) {
         Some(RunOutcome::Finished | RunOutcome::Solved) => Exit::Done,
         _ => Exit::Inconclusive,
     })
@@ -64,18 +79,20 @@ fn thaw(project: &mut Project, log: &Log) -> Result<Option<Progress>> {
     Ok(run)
 }
 
-pub(super) fn as_json(run: &Progress) -> serde_json::Value {
-    let best = run.best();
+pub(super) fn as_json(run: &Progress, time: TaskTime) -> serde_json::Value {
+    let spend = &run.totals.agent;
     json!({
         "run": run.name,
         "outcome": run.shutdown.as_ref().map(|it| it.outcome),
         "reason": run.shutdown.as_ref().map(|it| &it.reason),
-        "baseline": run.baseline().and_then(|row| row.score),
-        "best": best.and_then(|row| row.score),
-        "digest": best.and_then(|row| row.digest),
-        "branch": run.started.branch.as_ref().filter(|_| run.rows.iter().any(|row| row.commit.is_some())),
-        "cost_usd": (run.unpriced.0 == 0).then_some(run.cost_usd),
-        "time": show::rows::total_time(run),
-        "rows": run.rows,
+        "baseline": run.totals.baseline,
+        "best": run.totals.best,
+        "digest": run.best().and_then(|row| row.digest),
+        "branch": run.started.branch.as_ref().filter(|_| run.keeps().any(|row| row.commit.is_some())),
+        "cost_usd": (spend.unpriced_turns == 0).then_some(spend.reported_usd),
+        "reported_cost_usd": spend.reported_usd,
+        "estimated_cost_usd": spend.estimated_usd,
+        "time": time,
+        "rows": run.rows().collect::<Vec<_>>(),
     })
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, Result, bail};
 use crucible_broker::{Broker, Build, InProcess, Watch};
-use crucible_manifest::{JobKind, JobTemplate, Manifest, Oracles};
+use crucible_manifest::{JobKind, JobTemplate, MEASURE_CMD, Manifest, Oracles, Task};
 use crucible_types::Id;
 
 use crate::args::Shell;
@@ -37,22 +37,26 @@ pub(super) fn shell(context: &Context, args: &Shell) -> Result<Exit> {
             show::lines(&job.command, "  ")
         ));
     }
-    let end = executor.shell(digest, task, None, &job, args.command.as_deref(), &context.stop)?;
+    let end =
+        executor.shell(digest, task.bare_name(), task.case.as_deref(), &job, args.command.as_deref(), &context.stop)?;
     Ok(if end.is_success() { Exit::Done } else { Exit::NotValid })
 }
 
-fn task<'a>(manifest: &'a Manifest, name: Option<&str>) -> Result<(&'a str, JobTemplate)> {
-    let templates = &manifest.templates;
+fn task(manifest: &Manifest, name: Option<&str>) -> Result<(Task, JobTemplate)> {
     match &manifest.oracles {
         Oracles::Graph(graph) => {
             let names = || graph.tasks.iter().take(20).map(|task| &*task.name).collect::<Vec<_>>().join(", ");
-            let found = graph.tasks.iter().find(|task| Some(&*task.name) == name);
-            let task = found.with_context(|| format!("name one of the manifest's tasks with --task: {}", names()))?;
-            Ok((&task.name, templates.job[&task.job].clone()))
+            let found = name.and_then(|name| graph.find(name));
+            let found = found.with_context(|| format!("name one of the manifest's tasks with --task: {}", names()))?;
+            let task = &graph.tasks[found.start];
+            if found.len() > 1 {
+                show::warning(&format!("a shell has one case, so this is {}", task.name));
+            }
+            Ok((task.clone(), manifest.templates.job[&task.job].clone()))
         }
         Oracles::Command(script) => {
-            let (command, kind) = (script.command.clone(), JobKind::Verdict { calls_broker: false });
-            Ok(("measure_cmd", JobTemplate { command, kind, gpus: templates.gpus, ..JobTemplate::default() }))
+            let (kind, gpus) = (JobKind::Verdict { calls_broker: false }, manifest.templates.gpus);
+            Ok((Task::new(MEASURE_CMD, MEASURE_CMD), JobTemplate { kind, gpus, ..manifest.command_job(script) }))
         }
         Oracles::None => bail!("the manifest has neither tasks nor a measure_cmd"),
     }

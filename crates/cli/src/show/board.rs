@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use anstyle::Style;
 use crucible_record::{Event, ReadingStarted};
-use crucible_types::{Digest, Id, Status};
+use crucible_types::{Digest, Id, Status, excerpt, printable};
 use jiff::Timestamp;
 
 use super::table::{Table, cell, plain};
@@ -22,9 +22,12 @@ pub(crate) struct Board {
     by_attempt: HashMap<Id, usize>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Line {
     pub(crate) name: String,
     pub(crate) attempt: u32,
+    /// The number of the pair that this attempt is part of, if its task's threshold takes pairs.
+    pub(crate) pair: Option<u32>,
     pub(crate) state: State,
     pub(crate) note: String,
 }
@@ -53,8 +56,8 @@ impl State {
 }
 
 impl Board {
-    /// Answers with the line that the event changed, if it is about one attempt.
-    pub(crate) fn apply(&mut self, event: &Event, now: Timestamp) -> Option<&Line> {
+    /// Takes an event of its reading, and answers with the place of the line that it changed, if it is about one attempt.
+    pub(crate) fn apply(&mut self, event: &Event, now: Timestamp) -> Option<usize> {
         let ended = |status, secs, metric| State::Ended { status, secs, metric };
         let (name, digest, id, attempt, state, note) = match event {
             Event::ReadingStarted(start) => {
@@ -70,14 +73,15 @@ impl Board {
                 return None;
             }
             Event::TaskWaiting(waiting) => {
-                let line = &mut self.lines[*self.by_attempt.get(&waiting.id)?];
+                let index = *self.by_attempt.get(&waiting.id)?;
+                let line = &mut self.lines[index];
                 line.state = match (line.state, &waiting.reason) {
                     (State::Queued(since), Some(_)) => State::Queued(since),
                     (_, Some(_)) => State::Queued(now),
                     (_, None) => State::Running(now),
                 };
                 line.note = waiting.reason.clone().unwrap_or_default();
-                return Some(line);
+                return Some(index);
             }
             Event::BuildStarted(it) => (BUILD, it.digest, Some(it.id), it.attempt, State::Running(now), ""),
             Event::BuildResult(it) => {
@@ -96,21 +100,50 @@ impl Board {
         let index = self.line(name, digest);
         self.by_attempt.extend(id.map(|id| (id, index)));
         let line = &mut self.lines[index];
-        (line.attempt, line.state, line.note) = (attempt, state, note.to_owned());
-        Some(line)
+        line.attempt = attempt;
+        line.state = state;
+        line.note = note.to_owned();
+        line.pair = match event {
+            Event::TaskStarted(it) => it.pair.map(|pair| pair.number),
+            Event::TaskResult(it) => it.pair.map(|pair| pair.number),
+            _ => None,
+        };
+        Some(index)
     }
 
     fn line(&mut self, task: &str, digest: Digest) -> usize {
         let on_base = self.start.as_ref().is_some_and(|start| start.digest != digest);
         let name = if on_base { format!("{task} on the base") } else { task.to_owned() };
         *self.by_name.entry(name).or_insert_with_key(|name| {
-            self.lines.push(Line { name: name.clone(), attempt: 0, state: State::Pending, note: String::new() });
+            self.lines.push(Line {
+                name: name.clone(),
+                attempt: 0,
+                pair: None,
+                state: State::Pending,
+                note: String::new(),
+            });
             self.lines.len() - 1
         })
     }
 
     pub(crate) fn lines(&self) -> &[Line] {
         &self.lines
+    }
+
+    /// What is running or queued, on one line.
+    pub(crate) fn brief(&self, now: Timestamp) -> String {
+        const MOST_NAMED: usize = 3;
+        let describe = |line: &Line| {
+            let (State::Queued(since) | State::Running(since)) = line.state else { return None };
+            let ((word, style), secs) = (line.state.word(), now.duration_since(since).as_secs_f64().max(0.0));
+            Some(format!("{} {style}{word}{style:#} {}", printable(&excerpt(&line.name, 24)), duration(secs)))
+        };
+        let live: Vec<String> = self.lines.iter().filter_map(describe).collect();
+        match live.len() {
+            0 => format!("{DIM}queued{DIM:#}"),
+            count if count <= MOST_NAMED => live.join(", "),
+            count => format!("{} and {} more", live[..MOST_NAMED].join(", "), count - MOST_NAMED),
+        }
     }
 
     /// With no `now`, the engine is dead and nothing is running any more.
@@ -125,8 +158,12 @@ impl Board {
                 }
                 State::Ended { secs, metric, .. } => (Some(secs), metric),
             };
-            let attempt = if line.attempt > 0 { format!("attempt {}", line.attempt) } else { String::new() };
-            let (time, note) = (secs.map(duration).unwrap_or_default(), crucible_types::excerpt(&line.note, 60));
+            let attempt = match (line.pair, line.attempt) {
+                (Some(pair), _) => format!("pair {pair}"),
+                (None, 0) => String::new(),
+                (None, attempt) => format!("attempt {attempt}"),
+            };
+            let (time, note) = (secs.map(duration).unwrap_or_default(), excerpt(&line.note, 60));
             [
                 plain(&line.name),
                 cell(format!("{word:9}"), style),

@@ -1,6 +1,8 @@
 //! The task graph as a tree: each task under the last of its dependencies, with the others named beside it.
 
-use crucible_manifest::{Baseline, Task};
+use std::fmt;
+
+use crucible_manifest::{Baseline, JobKind, Task};
 use crucible_types::{Direction, Figure};
 use crucible_walk::{Order, Past, Plan, Strategy};
 
@@ -63,7 +65,8 @@ fn facts(plan: &Plan, index: usize, task: &Task) -> Vec<String> {
     let grading = &task.grading;
     let threshold = grading.threshold.zip(grading.direction);
     let facts = [
-        (index == plan.graph.score_task).then(|| "score".into()),
+        plan.graph.score_tasks.contains(&index).then(|| "score".into()),
+        task.exact.then(|| "exact".into()),
         (!task.required).then(|| "advisory".into()),
         threshold.map(|(limit, way)| format!("{} {}", if way == Direction::Lower { "≤" } else { "≥" }, Figure(limit))),
         grading.baseline.map(|baseline| match baseline {
@@ -101,4 +104,40 @@ pub(crate) fn order(plan: &Plan, order: &Order, past: &[Option<Past>]) -> String
         "order: {why}\n{}",
         Table::bare(order.sequence(plan).into_iter().take(LISTED_IN_ORDER).enumerate().map(row))
     )
+}
+
+/// What one rerun of the score costs.
+pub(crate) struct Reruns<'a> {
+    pub(crate) tasks: Vec<&'a str>,
+    /// A `grade_cmd` makes the score, so only those of them run whose `$OUT` holds a number.
+    is_graded: bool,
+}
+
+impl<'a> Reruns<'a> {
+    pub(crate) fn of(plan: &Plan<'a>) -> Self {
+        let (graph, is_graded) = (plan.graph, plan.graph.grade_cmd.is_some());
+        let may_count = |index: usize| match is_graded {
+            true => plan.lacks[index].is_none() && plan.jobs[index].kind == JobKind::Metrics,
+            false => graph.score_tasks.contains(&index),
+        };
+        let noisy = graph.tasks.iter().enumerate().filter(|(index, task)| may_count(*index) && !task.exact);
+        Self { tasks: noisy.map(|(_, task)| &*task.name).collect(), is_graded }
+    }
+}
+
+impl fmt::Display for Reruns<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.tasks.is_empty() {
+            return write!(f, "a rerun costs: nothing, since the score is exact");
+        }
+        let (listed, more) = self.tasks.split_at(self.tasks.len().min(LISTED_IN_ORDER));
+        write!(f, "a rerun costs: {}", listed.join(", "))?;
+        if !more.is_empty() {
+            write!(f, " and {} more", more.len())?;
+        }
+        if self.is_graded {
+            write!(f, " (each only if its $OUT holds a number)")?;
+        }
+        Ok(())
+    }
 }

@@ -2,6 +2,7 @@
 
 pub(crate) mod board;
 pub(crate) mod graph;
+pub(crate) mod in_flight;
 pub(crate) mod progress;
 pub(crate) mod rows;
 pub(crate) mod table;

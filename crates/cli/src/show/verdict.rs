@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use crucible_types::{StateDir, Status, TaskReport, TaskTime, Verdict, joined, log_tail};
+use crucible_types::{StateDir, Status, TaskReport, TaskTime, Validity, Verdict, joined, log_tail};
 
 use super::table::{Table, cell, plain};
 use super::{BAD, DIM, GOOD, WARY, duration, figure, lines, quoted, status_style};
@@ -40,18 +40,16 @@ pub(crate) fn render(verdict: &Verdict, objective: Option<&str>, state: &StateDi
     if !text.is_empty() {
         text.push('\n');
     }
-    let style = if verdict.valid {
-        GOOD.bold()
-    } else if verdict.inconclusive {
-        WARY.bold()
-    } else {
-        BAD
+    let style = match verdict.validity {
+        Validity::Valid => GOOD.bold(),
+        Validity::Invalid => BAD,
+        Validity::Inconclusive => WARY.bold(),
     };
     let score = verdict.score.map(|_| format!("{} {}", objective.unwrap_or("score"), figure(verdict.score)));
     let said = score.into_iter().chain(verdict.solved.then(|| "solved".into())).chain(Some(verdict.note.clone()));
     let said = joined(", ", said);
     let colon = if said.is_empty() { "" } else { ": " };
-    _ = writeln!(text, "{style}{}{style:#}{colon}{}", verdict.word(), lines(&said, ""));
+    _ = writeln!(text, "{style}{}{style:#}{colon}{}", verdict.validity.as_str(), lines(&said, ""));
 
     let digest = verdict.digest.short();
     let isolation = verdict.isolation.as_deref().unwrap_or("unknown");

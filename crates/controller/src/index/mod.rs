@@ -8,5 +8,6 @@ mod jobs;
 mod sql;
 
 pub(crate) use file::{Index, open_for_reading};
+pub(crate) use fold::read_totals;
 pub(crate) use ingest::{Mark, catch_up};
 pub(crate) use sql::{Fault, Sql};

@@ -9,6 +9,7 @@ CREATE TABLE mark (
     newer   INTEGER NOT NULL DEFAULT 0
 );
 
+-- `totals` is the JSON of the fold that the engine and `status` use too.
 CREATE TABLE runs (
     name           TEXT PRIMARY KEY,
     engine         TEXT,
@@ -26,14 +27,9 @@ CREATE TABLE runs (
     outcome        TEXT,
     reason         TEXT,
     candidates     INTEGER NOT NULL DEFAULT 0,
-    baseline       REAL,
-    best           REAL,
-    best_candidate TEXT,
+    totals         TEXT,
     incumbent      TEXT,
     outline        TEXT,
-    cost_usd       REAL,
-    tokens         REAL,
-    agent_secs     REAL NOT NULL DEFAULT 0,
     spent_secs     REAL NOT NULL DEFAULT 0,
     cached_secs    REAL NOT NULL DEFAULT 0,
     avoided_secs   REAL NOT NULL DEFAULT 0

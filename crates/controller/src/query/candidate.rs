@@ -28,6 +28,8 @@ impl View<'_> {
             commit: None,
             interval: None,
             pairs: Vec::new(),
+            cases: Vec::new(),
+            rebased: false,
             summary: String::new(),
             cost_usd: None,
             isolation: None,
@@ -52,9 +54,18 @@ impl View<'_> {
         }
         match self.event_at(row.get("decided_at")?) {
             Some(Event::Row(RowEnded { row })) => {
-                (detail.commit, detail.interval, detail.pairs) = (row.commit, row.interval, row.pairs);
+                detail.commit = row.commit;
+                detail.interval = row.interval;
+                detail.pairs = row.pairs;
+                detail.cases = row.cases.into_iter().map(Into::into).collect();
+                detail.rebased = row.rebased;
             }
-            Some(Event::Comparison(compared)) => detail.pairs = compared.pairs,
+            Some(Event::Comparison(compared)) => {
+                detail.candidate.change = compared.change;
+                detail.interval = compared.interval;
+                detail.pairs = compared.pairs;
+                detail.cases = compared.cases.into_iter().map(Into::into).collect();
+            }
             _ => {}
         }
         Ok(detail)

@@ -3,8 +3,8 @@
 use rusqlite::{Result, Row, params};
 
 use super::View;
-use crate::index::Sql;
-use crate::model::{Count, Run, RunDetail, Runs, Score, Standing};
+use crate::index::{Sql, read_totals};
+use crate::model::{Count, Run, RunDetail, Runs, Score, Standing, Waiting};
 
 const RUNS: &str = "SELECT *, (SELECT count(*) FROM tasks WHERE run = runs.name) AS tasks FROM runs";
 
@@ -23,7 +23,14 @@ impl View<'_> {
             params![name, Standing::Measuring],
             |row| Ok(Count { standing: row.get(0)?, candidates: row.get(1)? }),
         )?;
-        Ok(Some(RunDetail { run, counts, active: self.active_jobs(name)? }))
+        let active = self.active_jobs(name)?;
+        let sql = "SELECT name, engine FROM candidates WHERE run = ? AND standing = ? ORDER BY rank";
+        let open = self.db.all(sql, params![name, Standing::Measuring], |row| Ok((row.get(0)?, row.get(1)?)))?;
+        let is_queued = |(name, engine): (String, _)| {
+            (active.iter().all(|job| job.candidate != name) && self.lives(engine)).then_some(name)
+        };
+        let queued = open.into_iter().filter_map(is_queued).collect();
+        Ok(Some(RunDetail { run, counts, active, queued }))
     }
 
     pub(crate) fn scores(&self, run: &str) -> Result<Vec<Score>> {
@@ -36,9 +43,12 @@ impl View<'_> {
 
     fn read_run(&self, row: &Row) -> Result<Run> {
         let outcome: Option<String> = row.get("outcome")?;
+        let live = outcome.is_none() && self.lives(row.get("engine")?);
+        let totals = read_totals(row.get("totals")?);
+        let waiting = totals.waiting.filter(|_| live);
         Ok(Run {
             name: row.get("name")?,
-            live: outcome.is_none() && self.lives(row.get("engine")?),
+            live,
             revision: format!("{}-{}", self.progress.mark.epoch, row.get::<_, i64>("revision")?),
             goal: row.get("goal")?,
             backend: row.get("backend")?,
@@ -53,12 +63,14 @@ impl View<'_> {
             reason: row.get("reason")?,
             candidates: row.get("candidates")?,
             tasks: row.get("tasks")?,
-            baseline: row.get("baseline")?,
-            best: row.get("best")?,
-            best_candidate: row.get("best_candidate")?,
-            cost_usd: row.get("cost_usd")?,
-            tokens: row.get("tokens")?,
-            agent_secs: row.get("agent_secs")?,
+            baseline: totals.baseline,
+            best: totals.best,
+            best_candidate: totals.incumbent.map(|(iter, _)| iter.to_string()),
+            cost_usd: Some(totals.agent.reported_usd).filter(|&usd| usd > 0.0),
+            estimated_usd: totals.agent.estimated_usd,
+            waiting: waiting.map(|it| Waiting { until: it.until.as_millisecond(), reason: it.reason }),
+            tokens: totals.agent.tokens.map(|tokens| tokens as f64),
+            agent_secs: totals.agent.secs,
             spent_secs: row.get("spent_secs")?,
             cached_secs: row.get("cached_secs")?,
             avoided_secs: row.get("avoided_secs")?,

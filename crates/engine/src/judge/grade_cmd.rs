@@ -3,23 +3,25 @@
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Seek, Write};
 use std::os::unix::fs::{OpenOptionsExt, symlink};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
 use crucible_broker::run_bounded;
 use crucible_manifest::{Manifest, Oracles, Script};
-use crucible_types::{Digest, Id, LastObjectLine, Measurement, Out, Status, TaskReport, Verdict, log_tail};
+use crucible_types::{
+    Digest, Id, LastObjectLine, Measurement, Out, StateDir, Status, Stop, TaskReport, Validity, Verdict, log_tail,
+};
 use crucible_walk::{VerdictLine, strict_json};
 use serde::Serialize;
 use serde_json::value::RawValue;
 use tempfile::TempDir;
 
-use crate::Session;
+use super::Refold;
 
-pub(super) struct Grader<'a> {
-    pub(super) script: &'a Script,
-    pub(super) dir: &'a Path,
+pub(super) struct Grader {
+    pub(super) script: Script,
+    pub(super) dir: PathBuf,
     /// The script's text when the run began.
     pub(super) frozen: Option<String>,
     pub(super) limit: Duration,
@@ -31,54 +33,67 @@ pub fn frozen_script(manifest: &Manifest) -> Option<String> {
     fs::read_to_string(graph.grade_cmd.as_ref()?.file.as_ref()?).ok()
 }
 
-impl Grader<'_> {
+impl Refold for Grader {
+    fn applies_to(&self, verdict: &Verdict) -> bool {
+        verdict.is_valid()
+    }
+
     /// Replaces a valid verdict with the command's.
-    pub(super) fn refold(&self, session: &Session, verdict: &mut Verdict, outputs: &[Option<Measurement>]) {
+    fn refold(&self, verdict: &mut Verdict, outputs: &[Option<Measurement>], state: &StateDir, stop: &Stop) {
         let id = Id::random();
-        match self.ask(session, id, verdict, outputs).unwrap_or_else(|error| Err(format!("could not run: {error}"))) {
-            Ok(line) => {
-                (verdict.valid, verdict.score) = (line.valid, line.score.filter(|_| line.valid));
-                verdict.solved = line.valid && (line.solved || verdict.solved);
-                let unexplained = !line.valid && line.note.is_empty();
-                verdict.note = if unexplained { "grade_cmd found it not valid".into() } else { line.note };
+        match self.ask(state, stop, id, verdict, outputs).unwrap_or_else(|error| Err(format!("could not run: {error}")))
+        {
+            Ok(line) if line.valid => {
+                verdict.score = line.score;
+                verdict.solved |= line.solved;
+                verdict.note = line.note;
                 verdict.detail.own = line.detail;
+            }
+            Ok(line) => {
+                let note = if line.note.is_empty() { "grade_cmd found it not valid".into() } else { line.note };
                 // It may have held an advisory task's absence against the candidate.
-                let lost = verdict.detail.tasks.iter().find(|task| task.status == Status::Transport);
-                if let Some(task) = lost.filter(|_| !line.valid) {
-                    verdict.note = format!("{}, but without {}: {}", verdict.note, task.task, task.note);
-                    verdict.inconclusive = true;
+                match verdict.detail.tasks.iter().find(|task| task.status == Status::Transport) {
+                    Some(lost) => {
+                        let note = format!("{note}, but without {}: {}", lost.task, lost.note);
+                        verdict.overrule(Validity::Inconclusive, note);
+                    }
+                    None => verdict.overrule(Validity::Invalid, note),
                 }
+                verdict.detail.own = line.detail;
             }
             Err(cause) => {
-                (verdict.valid, verdict.score, verdict.solved, verdict.inconclusive) = (false, None, false, true);
-                (verdict.note, verdict.log) = (format!("grade_cmd: {cause}"), Some(id));
+                verdict.overrule(Validity::Inconclusive, format!("grade_cmd: {cause}"));
+                verdict.log = Some(id);
             }
         }
-        let log = session.state.job_log(id);
+        let log = state.job_log(id);
         if log_tail(&log, 1).is_empty() {
             _ = fs::remove_file(log);
         }
     }
+}
 
+impl Grader {
     /// Its three streams are files, so that it can read and write as much as it likes, in any order.
     fn ask(
         &self,
-        session: &Session,
+        state: &StateDir,
+        stop: &Stop,
         id: Id,
         verdict: &Verdict,
         outputs: &[Option<Measurement>],
     ) -> io::Result<Result<VerdictLine, String>> {
-        let scratch = || tempfile::tempfile_in(session.state.root());
+        let scratch = || tempfile::tempfile_in(state.root());
         let (mut stdin, mut stdout) = (scratch()?, scratch()?);
         write_input(&stdin, verdict, outputs)?;
         stdin.rewind()?;
-        let stand_in = self.stand_in(session)?;
+        let stand_in = self.stand_in(state)?;
         let command =
             stand_in.as_ref().map_or_else(|| self.script.command.clone(), |(_, copy)| self.script.with_file(copy));
         let mut shell = Command::new("sh");
-        shell.args(["-c", &command]).current_dir(self.dir).stdin(stdin).stdout(stdout.try_clone()?);
-        shell.stderr(File::create(session.state.job_log(id))?);
-        match run_bounded(&mut shell, self.limit, &session.stop)? {
+        shell.args(["-c", &command]).current_dir(&self.dir).stdin(stdin).stdout(stdout.try_clone()?);
+        shell.stderr(File::create(state.job_log(id))?);
+        match run_bounded(&mut shell, self.limit, stop)? {
             Some(status) if status.success() => {}
             Some(status) => return Ok(Err(format!("failed ({status})"))),
             None => return Ok(Err("ran past the deadline".into())),
@@ -90,12 +105,12 @@ impl Grader<'_> {
     }
 
     /// A copy of the frozen script if the original has changed since, among links to the files that were beside it.
-    fn stand_in(&self, session: &Session) -> io::Result<Option<(TempDir, PathBuf)>> {
+    fn stand_in(&self, state: &StateDir) -> io::Result<Option<(TempDir, PathBuf)>> {
         let changed = |(file, text): &(&PathBuf, &String)| fs::read_to_string(file).ok().as_ref() != Some(text);
         let Some((file, text)) = self.script.file.as_ref().zip(self.frozen.as_ref()).filter(changed) else {
             return Ok(None);
         };
-        let folder = tempfile::tempdir_in(session.state.root())?;
+        let folder = tempfile::tempdir_in(state.root())?;
         for sibling in fs::read_dir(file.with_file_name(""))?.flatten().filter(|sibling| sibling.path() != *file) {
             symlink(sibling.path(), folder.path().join(sibling.file_name()))?;
         }

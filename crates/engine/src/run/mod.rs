@@ -1,119 +1,143 @@
-//! The loop: the agent edits, the judge reads, and the candidate is kept or discarded.
+//! Performs a search's actions: the agent edits, the judge reads, and git keeps what won.
 
 mod branch;
-mod decide;
-mod progress;
-mod standing;
+mod briefing;
+mod start;
 mod turn;
 
+use std::collections::HashMap;
 use std::path::Path;
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use crucible_agent::{Agent, Briefing};
+use crucible_agent::Agent;
 use crucible_manifest::Manifest;
-use crucible_noise::Rule;
 use crucible_record::{
-    Decision, Event, Purpose, Row, RowEnded, RunOutcome, RunResumed, RunStarted, Shutdown, TurnOutcome, TurnResult,
-    TurnStarted,
+    Decision, Event, Key, Log, Merge, Row, RowEnded, RunOutcome, RunResumed, RunStarted, Shutdown, TrialStarted,
+    TurnResult, TurnStarted,
 };
-use crucible_trees::{Repo, Workspace};
-use crucible_types::{Id, TaskTime, joined};
+use crucible_search::{Action, Input, Options, Progress, Scoring, Search};
+use crucible_telemetry::Span;
+use crucible_trees::Repo;
+use crucible_types::{Digest, Id, Stop, joined};
+use jiff::Timestamp;
 
-use self::branch::Start;
-use self::decide::decide;
-pub use self::progress::{Progress, latest_run};
-use self::standing::Standing;
-use crate::compare::{Reader, rule};
-use crate::{Candidates, Error, Judge, Request, Session, frozen_script};
+use self::branch::Branch;
+use self::briefing::Briefer;
+use self::start::Start;
+use self::turn::Turns;
+use crate::driver::{Driver, Report};
+use crate::{Candidates, Error, Judge, Session, frozen_script};
 
 /// With no other limit, a run stops after this many iterations.
 const DEFAULT_ITERATIONS: u32 = 10;
-/// So many failed turns or inconclusive readings in a row end a run.
-const MAX_STRIKES: u32 = 3;
+/// A timer does not count the time that the machine is suspended, so a long wait looks at the clock this often.
+const LONGEST_SLEEP: Duration = Duration::from_secs(30);
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub struct Budget {
     /// For the whole run, across resumes.
     pub iterations: Option<u32>,
     /// For the whole run, in dollars.
     pub max_cost: Option<f64>,
-    /// For this process.
+    /// For this process, like the options.
     pub max_time: Option<Duration>,
+    pub options: Options,
 }
 
 impl Budget {
     /// The run's total of iterations, when `done` are behind it. No run goes on without some limit.
     fn total(self, done: u32) -> Option<u32> {
-        self.iterations.or((self.max_cost.is_none() && self.max_time.is_none()).then_some(done + DEFAULT_ITERATIONS))
+        let has_other_limit = self.max_cost.is_some() || self.max_time.is_some() || self.options.patience.is_some();
+        self.iterations.or((!has_other_limit).then_some(done + DEFAULT_ITERATIONS))
     }
 }
 
 /// What a run is made of. The caller holds the state folder's claim to `run`.
 pub struct Run<'a> {
     pub manifest: &'a Manifest,
-    pub judge: &'a dyn Judge,
-    pub agent: &'a Agent,
-    pub candidates: &'a Candidates,
-    /// Where the agent's workspace goes.
+    pub judge: &'a Judge<'a>,
+    pub agent: Arc<Agent>,
+    pub candidates: Arc<Candidates>,
+    /// Where the agent's workspaces go.
     pub work_area: &'a Path,
+    /// The GPUs that a turn takes from those that jobs share.
+    pub turn_gpus: u32,
     pub budget: Budget,
+    /// A run's name, a digest or a revision, to be the baseline of a new run.
+    pub from: Option<&'a str>,
+}
+
+/// A run as it stands at the end.
+pub struct Ended {
+    pub progress: Progress,
+    /// Its branch holds the best candidate.
+    pub on_branch: bool,
 }
 
 struct Loop<'a> {
     run: &'a Run<'a>,
-    session: &'a mut Session,
-    rule: Rule,
+    driver: Driver<'a>,
+    search: Search,
     repo: Option<Repo>,
-    workspace: Workspace,
-    progress: Progress,
-    standing: Option<Standing>,
-    briefing: Briefing,
-    /// The next iteration may have been begun by an earlier engine.
-    resumed: bool,
+    on_branch: bool,
+    turns: Turns,
+    briefer: Briefer,
+    spans: HashMap<u32, Span>,
 }
 
 impl Run<'_> {
-    /// Starts a run, or goes on with `earlier`, and returns it as it stands at the end.
-    pub fn go(&self, session: &mut Session, earlier: Option<Progress>) -> Result<Progress, Error> {
-        let rule = rule(&self.manifest.judge)?;
-        if self.budget.max_cost.or(earlier.as_ref().and_then(|run| run.max_cost)).is_some()
-            && !self.agent.reports_cost()
-        {
+    /// Starts a run, or goes on with `earlier`.
+    pub fn go(&self, session: &mut Session, earlier: Option<Progress>) -> Result<Ended, Error> {
+        let scoring = self.judge.scoring()?;
+        let max_cost = self.budget.max_cost.or(earlier.as_ref().and_then(|run| run.max_cost));
+        if max_cost.is_some() && !self.agent.reports_cost() {
             return Err(Error::CostUnknown(self.agent.name()));
         }
+        let deadline = self.budget.max_time.and_then(|limit| Instant::now().checked_add(limit));
         let user = session.stop.clone();
-        let (stop, _subscription) = user.child();
+        let (stop, _raised_by_user) = user.child();
         session.stop = stop.clone();
-        std::thread::scope(|threads| {
-            if let Some(limit) = self.budget.max_time {
-                let stop = &stop;
-                threads.spawn(move || {
-                    stop.wait(limit);
-                    stop.raise();
-                });
+
+        let (repo, is_resumed) = (self.candidates.repo()?, earlier.is_some());
+        let progress = match earlier {
+            Some(earlier) => self.resume(session, earlier)?,
+            None => self.start(session, &scoring, repo.as_ref())?,
+        };
+        let mut looping = Loop {
+            run: self,
+            briefer: Briefer::new(session, &progress, self.candidates.frozen())?,
+            driver: Driver::new(session, self.judge),
+            search: Search::new(progress, scoring, self.budget.options),
+            repo,
+            on_branch: true,
+            turns: Turns::new(self),
+            spans: HashMap::new(),
+        };
+        let restored = if is_resumed { looping.restore_branch().map(drop) } else { Ok(()) };
+        let ended = restored.and_then(|()| looping.repeat(&stop, deadline));
+        stop.raise();
+        let drained = looping.drain();
+        let shutdown = match ended {
+            Err(Error::Interrupted) if user.is_raised() => {
+                Shutdown { outcome: RunOutcome::Interrupted, reason: "interrupted".into() }
             }
-            let ended = Loop::begin(self, session, rule, earlier).and_then(|mut looping| {
-                let (outcome, reason) = match looping.repeat() {
-                    Err(Error::Interrupted) if user.is_raised() => (RunOutcome::Interrupted, "interrupted".into()),
-                    Err(Error::Interrupted) => (RunOutcome::Finished, "--max-time is up".into()),
-                    ended => ended?,
-                };
-                looping.record(Event::Shutdown(Shutdown { outcome, reason }))?;
-                Ok(looping.progress)
-            });
-            stop.raise();
-            ended
-        })
+            Err(Error::Interrupted) => Shutdown { outcome: RunOutcome::Finished, reason: "--max-time is up".into() },
+            ended => ended?,
+        };
+        drained?;
+        looping.commit(Event::Shutdown(shutdown))?;
+        Ok(Ended { on_branch: looping.on_branch, progress: looping.search.into_progress() })
     }
 
-    fn start(&self, session: &mut Session, rule: Rule, repo: Option<&Repo>) -> Result<Progress, Error> {
-        let name = format!("{}-{:04x}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"), Id::random().0 >> 48);
-        let Start { tree, commit, uncommitted } = branch::starting_point(session, self.candidates, repo)?;
+    fn start(&self, session: &mut Session, scoring: &Scoring, repo: Option<&Repo>) -> Result<Progress, Error> {
+        let name = format!("{}-{:04x}", Timestamp::now().strftime("%Y%m%d-%H%M%S"), Id::random().0 >> 48);
+        let Start { tree, commit, uncommitted, from } = start::choose(session, &self.candidates, repo, self.from)?;
         let started = RunStarted {
             engine: session.engine(),
             goal: self.agent.goal().to_owned(),
             backend: self.agent.name().to_owned(),
-            direction: rule.direction,
+            direction: scoring.direction(),
             objective: self.manifest.judge.objective.clone(),
             iterations: self.budget.total(0),
             max_cost: self.budget.max_cost,
@@ -123,183 +147,198 @@ impl Run<'_> {
             commit,
             uncommitted,
             branch: repo.map(|repo| branch::name(repo, &name)).transpose()?,
+            from,
         };
         session.run = Some(name.clone());
         session.commit(Event::RunStarted(started.clone()))?;
         Ok(Progress::new(name, started))
     }
+
+    fn resume(&self, session: &mut Session, mut progress: Progress) -> Result<Progress, Error> {
+        let budget = Budget {
+            iterations: self.budget.iterations.or(progress.iterations),
+            max_cost: self.budget.max_cost.or(progress.max_cost),
+            ..self.budget
+        };
+        let iterations = budget.total(progress.decided());
+        let event = Event::RunResumed(RunResumed { engine: session.engine(), iterations, max_cost: budget.max_cost });
+        progress.apply(&event);
+        session.run = Some(progress.name.clone());
+        session.commit(event).map(|()| progress)
+    }
 }
 
-impl<'a> Loop<'a> {
-    fn begin(run: &'a Run<'a>, session: &'a mut Session, rule: Rule, earlier: Option<Progress>) -> Result<Self, Error> {
-        let (repo, resumed) = (run.candidates.repo()?, earlier.is_some());
-        let workspace = run.candidates.workspace(&run.work_area.join("workspace"))?;
-        let progress = earlier.map_or_else(|| run.start(session, rule, repo.as_ref()), Ok)?;
-        let mut briefing = Briefing {
-            objective: progress.started.objective.clone(),
-            direction: rule.direction,
-            baseline: None,
-            best: None,
-            noise: None,
-            frozen: run.candidates.frozen().to_vec(),
-            history: Vec::new(),
-        };
-        let mut standing = None;
-        for row in &progress.rows {
-            Standing::learn(&mut standing, rule, row);
-            turn::brief(&mut briefing, &session.store, &progress, row)?;
-        }
-        session.run = Some(progress.name.clone());
-        let mut this = Self { run, session, rule, repo, workspace, progress, standing, briefing, resumed };
-        if resumed {
-            let Progress { iterations, max_cost, .. } = this.progress;
-            let budget = Budget {
-                iterations: run.budget.iterations.or(iterations),
-                max_cost: run.budget.max_cost.or(max_cost),
-                ..run.budget
-            };
-            let (iterations, max_cost) = (budget.total(this.progress.next_iter().saturating_sub(1)), budget.max_cost);
-            this.record(Event::RunResumed(RunResumed { engine: this.session.engine(), iterations, max_cost }))?;
-            this.advance_branch();
-        }
-        Ok(this)
-    }
-
-    fn record(&mut self, event: Event) -> Result<(), Error> {
-        self.progress.apply(&event);
-        self.session.commit(event)
-    }
-
-    fn repeat(&mut self) -> Result<(RunOutcome, String), Error> {
+impl Loop<'_> {
+    fn repeat(&mut self, stop: &Stop, deadline: Option<Instant>) -> Result<Shutdown, Error> {
         loop {
-            let iter = self.progress.next_iter();
-            if let Some(end) = self.end(iter) {
-                return Ok(end);
-            }
-            if self.session.stop.is_raised() {
+            // A verdict that the stop has cut short must decide nothing.
+            if stop.is_raised() || deadline.is_some_and(|deadline| deadline <= Instant::now()) {
                 return Err(Error::Interrupted);
             }
-            self.iterate(iter)?;
-            self.resumed = false;
+            if let Some(action) = self.search.next_action(Timestamp::now()) {
+                match self.perform(action)? {
+                    Some(shutdown) => return Ok(shutdown),
+                    None => continue,
+                }
+            }
+            let sleep =
+                |until: Timestamp| Duration::try_from(until.duration_since(Timestamp::now())).unwrap_or_default();
+            let wait_ends = self.search.wake_at().map(|until| Instant::now() + sleep(until).min(LONGEST_SLEEP));
+            self.driver.favoured = self.search.finishing();
+            match self.driver.next(deadline.into_iter().chain(wait_ends).min())? {
+                Some(Report::Reading(input)) => self.search.handle(Timestamp::now(), input),
+                Some(Report::Turn(result)) => self.turn_ended(result)?,
+                None => {}
+            }
         }
     }
 
-    /// Why the run ends before this iteration, if it does.
-    fn end(&self, iter: u32) -> Option<(RunOutcome, String)> {
-        let last_note = || self.progress.rows.last().map_or("", |row| &row.note);
-        let needs_turn = iter > 0 && self.progress.turn(iter).is_none();
-        Some(if self.progress.best().is_some_and(|row| row.solved) {
-            (RunOutcome::Solved, "solved".into())
-        } else if iter == 0 && self.progress.strikes > 0 {
-            (RunOutcome::Inconclusive, format!("the baseline is inconclusive: {}", last_note()))
-        } else if self.progress.strikes >= MAX_STRIKES {
-            let reason =
-                format!("{MAX_STRIKES} failed turns or inconclusive readings in a row; the last: {}", last_note());
-            (RunOutcome::Inconclusive, reason)
-        } else if self.progress.iterations.is_some_and(|total| iter > total) {
-            (RunOutcome::Finished, "all iterations are done".into())
-        } else if needs_turn && self.cost_left().is_some_and(|left| left <= 0.0) {
-            let unknown = ", counting each turn of unknown cost as all that it was allowed";
-            (
-                RunOutcome::Finished,
-                format!("--max-cost is spent{}", if self.progress.unpriced.0 > 0 { unknown } else { "" }),
-            )
-        } else {
-            return None;
+    /// Waits for what the stop has ended, and records it. The first error does not keep the rest from being recorded.
+    fn drain(&mut self) -> Result<(), Error> {
+        let mut drained = Ok(());
+        while !self.driver.is_idle() {
+            let recorded = match self.driver.next(None) {
+                Ok(Some(Report::Turn(result))) => self.turn_ended(result),
+                other => other.map(drop),
+            };
+            drained = drained.and(recorded);
+        }
+        drained
+    }
+
+    /// Answers with how the run ends, if it does.
+    fn perform(&mut self, action: Action) -> Result<Option<Shutdown>, Error> {
+        match action {
+            Action::TakeTurn { iter, parent, max_cost } => self.take_turn(iter, parent, max_cost)?,
+            Action::Merge { iter, parent, candidate, against, finishing } => {
+                let (digest, merge) = match self.run.candidates.merge(parent, against, candidate)? {
+                    Some(merged) => (merged, Merge::Clean),
+                    None => (candidate, Merge::Conflict),
+                };
+                self.record(Event::TrialStarted(TrialStarted { iter, against, digest, merge, finishing }));
+            }
+            Action::Read(request) => {
+                let traceparent = self.span(request.iter).traceparent();
+                self.driver.open(*request, traceparent)?;
+            }
+            Action::Finish(reading) => self.driver.tell(reading, crucible_walk::Input::Finish),
+            Action::Drop(reading, reason) => self.driver.tell(reading, crucible_walk::Input::Drop(reason)),
+            Action::Decide(row) => self.decide(*row)?,
+            Action::Record(event) => self.record(*event),
+            Action::End(shutdown) => return Ok(Some(shutdown)),
+        }
+        Ok(None)
+    }
+
+    /// The event reaches the disk before any job that follows from it starts.
+    fn record(&mut self, event: Event) {
+        self.driver.session().emit(event.clone());
+        self.search.handle(Timestamp::now(), Input::Logged(Box::new(event)));
+    }
+
+    /// Records an event that must not be lost.
+    fn commit(&mut self, event: Event) -> Result<(), Error> {
+        self.record(event);
+        Ok(self.driver.session().log.sync()?)
+    }
+
+    fn span(&mut self, iter: u32) -> &mut Span {
+        self.spans.entry(iter).or_insert_with(|| {
+            let mut span = self.driver.session().telemetry.span("iteration", None);
+            span.number("iter", iter.into());
+            span.text("run", &self.search.progress().name);
+            span
         })
     }
 
-    fn noise(&self) -> Option<f64> {
-        self.standing.as_ref()?.contest.as_ref()?.noise()
+    fn take_turn(&mut self, iter: u32, parent: Digest, max_cost: Option<f64>) -> Result<(), Error> {
+        self.span(iter);
+        let briefing = self.briefer.briefing(self.search.progress(), self.turns.in_flight());
+        let prompt = self.run.agent.prompt(iter, briefing);
+        let priced = self.run.agent.reports_cost();
+        let started = TurnStarted { iter, id: Id::random(), max_cost, priced, parent: Some(parent) };
+        let (take, lost) = self.turns.prepare(self.driver.session(), &started, parent, prompt)?;
+        self.commit(Event::TurnStarted(started))?;
+        self.driver.queue_turn(self.run.turn_gpus, take, lost);
+        Ok(())
     }
 
-    fn cost_left(&self) -> Option<f64> {
-        self.progress.max_cost.map(|limit| limit - self.progress.cost_usd - self.progress.unpriced.1)
+    fn turn_ended(&mut self, result: TurnResult) -> Result<(), Error> {
+        self.turns.end(result.iter);
+        self.commit(Event::TurnResult(result))
     }
 
-    fn iterate(&mut self, iter: u32) -> Result<(), Error> {
-        let mut span = self.session.telemetry.span("iteration", None);
-        span.number("iter", iter.into());
-        span.text("run", &self.progress.name);
-        let turn = (iter > 0).then(|| self.turn(iter)).transpose()?;
-        let mut row = Row::discard(iter, turn.as_ref().map(|_| self.progress.incumbent()));
-        if let Some(digest) = turn.as_ref().map_or(Some(self.progress.started.baseline), |turn| turn.digest) {
-            let standing = self.standing.as_ref();
-            let request = Request {
-                iter,
-                scores: standing.map(|standing| standing.scores).unwrap_or_default(),
-                traceparent: span.traceparent(),
-                ..Request::new(digest, Some(self.progress.started.baseline), Purpose::Measure)
-            };
-            let mut reader = Reader {
-                judge: self.run.judge,
-                session: self.session,
-                request,
-                seed: Id::derived(&(&self.progress.name, iter)),
-                incumbent: standing.map(|standing| (standing.digest, standing.own_scores)),
-                resumed: self.resumed,
-                time: TaskTime::default(),
-            };
-            decide(&mut reader, self.rule, digest, standing, &mut row)?;
-            row.time = reader.time;
-        }
-        span.text("decision", row.decision.as_str());
-        self.conclude(row, turn)
-    }
-
-    /// The iteration's turn: the one that an earlier engine finished, or a new one.
-    fn turn(&mut self, iter: u32) -> Result<TurnResult, Error> {
-        if let Some(finished) = self.progress.turn(iter) {
-            return Ok(finished.clone());
-        }
-        let before = self.session.store.candidate(self.progress.incumbent())?.source;
-        self.workspace.reset(before)?;
-        (self.briefing.baseline, self.briefing.best) = self.standing.as_ref().map(|it| it.scores).unwrap_or_default();
-        self.briefing.noise = self.noise();
-        let started = TurnStarted { iter, id: Id::random(), max_cost: self.cost_left() };
-        self.record(Event::TurnStarted(started.clone()))?;
-        let Run { agent, candidates, .. } = self.run;
-        let result = turn::take(self.session, agent, candidates, &self.workspace, (&started, &self.briefing), before);
-        self.record(Event::TurnResult(result.clone()))?;
-        match result.outcome {
-            TurnOutcome::Interrupted if self.session.stop.is_raised() => Err(Error::Interrupted),
-            TurnOutcome::Interrupted => Err(Error::TurnLost(result.note)),
-            _ => Ok(result),
-        }
-    }
-
-    fn conclude(&mut self, mut row: Row, turn: Option<TurnResult>) -> Result<(), Error> {
-        if let Some(turn) = &turn {
-            row.note = joined("; ", [&row.note, &turn.note]);
-            if let Some(repo) = self.repo.as_ref().filter(|_| row.decision == Decision::Keep) {
-                match branch::commit(repo, &self.session.store, &self.progress, &row, turn) {
-                    Ok(commit) => row.commit = Some(commit),
-                    // Git hears the terminal's Ctrl-C too.
-                    Err(_) if self.session.stop.is_raised() => return Err(Error::Interrupted),
-                    Err(error) => row.note = joined("; ", [&row.note, &format!("kept, but not committed: {error}")]),
-                }
+    fn decide(&mut self, mut row: Row) -> Result<(), Error> {
+        if row.decision == Decision::Keep && self.repo.is_some() {
+            let mut committed = self.commit_keep(&row);
+            // The commits that it builds on may have been pruned.
+            if committed.is_err() && self.restore_branch()? {
+                committed = self.commit_keep(&row);
+            }
+            match committed {
+                Ok(commit) => row.commit = commit,
+                // Git hears the terminal's Ctrl-C too.
+                Err(_) if self.driver.session().stop.is_raised() => return Err(Error::Interrupted),
+                Err(error) => row.note = joined("; ", [&row.note, &format!("kept, but not committed: {error}")]),
             }
         }
-        Standing::learn(&mut self.standing, self.rule, &row);
-        row.noise = self.noise();
-        self.record(Event::Row(RowEnded { row: row.clone() }))?;
+        self.span(row.iter).text("decision", row.decision.as_str());
+        self.spans.remove(&row.iter);
+        self.commit(Event::Row(RowEnded { row: row.clone() }))?;
         if row.decision == Decision::Baseline && row.valid && row.score.is_none() {
-            self.session
-                .observer
-                .notice("the baseline has no score, so only a candidate that has one or is solved can be kept");
+            let notice = "the baseline has no score, so only a candidate that has one or is solved can be kept";
+            self.driver.session().observer.notice(notice);
         }
         if row.commit.is_some() {
             self.advance_branch();
         }
-        turn::brief(&mut self.briefing, &self.session.store, &self.progress, &row)
+        self.briefer.add(&self.driver.session().store, self.search.progress(), &row)
+    }
+
+    fn branch(&self) -> Option<Branch<'_>> {
+        let repo = self.repo.as_ref()?;
+        Some(Branch { repo, candidates: &self.run.candidates, progress: self.search.progress() })
+    }
+
+    fn commit_keep(&self, row: &Row) -> Result<Option<String>, Error> {
+        self.branch().map(|branch| branch.commit(row)).transpose()
+    }
+
+    /// Makes again the commits that git has lost, and answers whether there were any.
+    fn restore_branch(&mut self) -> Result<bool, Error> {
+        let made = self.branch().map_or(Ok(None), |branch| branch.restore()).unwrap_or_else(|error| {
+            self.driver.session().observer.notice(&format!("the run's commits could not be made again: {error}"));
+            None
+        });
+        let any_were_lost = made.is_some();
+        if let Some(made) = made {
+            self.commit(Event::Recommitted(made))?;
+        }
+        self.advance_branch();
+        Ok(any_were_lost)
     }
 
     /// The log holds every keep, so a branch that cannot be moved is no reason to stop.
     fn advance_branch(&mut self) {
-        let moved = self.repo.as_ref().map_or(Ok(()), |repo| branch::advance(repo, &self.progress));
-        self.progress.on_branch = moved.is_ok();
+        let moved = self.branch().map_or(Ok(()), |branch| branch.advance());
+        self.on_branch = moved.is_ok();
         if let Err(error) = moved {
-            self.session.observer.notice(&format!("the run's branch was not moved: {error}"));
+            self.driver.session().observer.notice(&format!("the run's branch was not moved: {error}"));
         }
     }
+}
+
+/// The newest run in the log.
+pub fn latest_run(log: &Log) -> Result<Option<Progress>, Error> {
+    let newest = log.find(Key::AllRuns).next().transpose()?.and_then(|entry| entry.run);
+    newest.map_or(Ok(None), |name| named_run(log, &name))
+}
+
+fn named_run(log: &Log, name: &str) -> Result<Option<Progress>, Error> {
+    let entries = log.find(Key::Run(name)).collect::<Result<Vec<_>, _>>()?;
+    let mut events = entries.into_iter().rev().map(|entry| entry.event);
+    let Some(Event::RunStarted(started)) = events.next() else { return Ok(None) };
+    let mut progress = Progress::new(name.to_owned(), started);
+    events.for_each(|event| progress.apply(&event));
+    Ok(Some(progress))
 }

@@ -36,7 +36,8 @@ table!(JudgeKeys {
     measure_cmd: Command,
     /// Files and folders of the candidate that an agent's edits never reach.
     frozen: List<CandidatePath>,
-    /// The most pairs of runs spent on one noisy comparison. With 0, first scores are believed. Default: 16.
+    /// The most pairs of runs spent on one noisy comparison. With 0, first scores are believed. Default: 16, or as many
+    /// as fit in ten minutes, up to 200.
     confirm_runs: Count<0, 10_000>,
     /// The smallest relative gain worth keeping: 0.01 is one percent. Default: 0.
     min_gain: Number<false>,
@@ -158,6 +159,10 @@ table!(TaskKeys {
     exclusive: bool,
     /// Grades the task against the same task on the base revision.
     baseline: BaselineWord,
+    /// Makes one task of each, named NAME[CASE], whose job gets it as $CRUCIBLE_CASE.
+    cases: List<Name>,
+    /// Whether its result never varies between runs of one candidate, so that it is never rerun. Default: false.
+    exact: bool,
 });
 
 #[derive(Clone, Copy, PartialEq)]

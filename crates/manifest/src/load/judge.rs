@@ -8,11 +8,9 @@ use crate::keys::shape::At;
 use crate::manifest::{Control, JudgeSettings, Oracles};
 use crate::report::{Report, Span, quote};
 
-const DEFAULT_CONFIRM_RUNS: u32 = 16;
-
 pub(super) fn settings(keys: JudgeKeys, oracles: &Oracles, repo: &Path, report: &mut Report<'_>) -> JudgeSettings {
     let score_task = match oracles {
-        Oracles::Graph(graph) => Some(&graph.tasks[graph.score_task]),
+        Oracles::Graph(graph) => Some(&graph.tasks[graph.score_tasks.start]),
         Oracles::Command(_) | Oracles::None => None,
     };
     let of_task = score_task.and_then(|task| task.grading.direction);
@@ -22,7 +20,7 @@ pub(super) fn settings(keys: JudgeKeys, oracles: &Oracles, repo: &Path, report: 
         let message = format!(
             "[judge].direction is {}, but the score task {} has the opposite direction",
             report.written(span),
-            quote(&task.name)
+            quote(task.bare_name())
         );
         report.error_with(span, message, "change one of them, or name another task as `score_task` under [measure]");
     }
@@ -30,7 +28,7 @@ pub(super) fn settings(keys: JudgeKeys, oracles: &Oracles, repo: &Path, report: 
         direction: keys.direction.value.or(of_task),
         objective: keys.objective.value,
         frozen: keys.frozen.or_default().into_iter().map(|path| frozen(path, repo, report)).collect(),
-        confirm_runs: keys.confirm_runs.value.unwrap_or(DEFAULT_CONFIRM_RUNS),
+        confirm_runs: keys.confirm_runs.value,
         min_gain: keys.min_gain.or_default(),
         controls: controls(keys.control.items(), report),
     }

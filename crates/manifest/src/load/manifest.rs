@@ -6,6 +6,7 @@ use std::path::Path;
 use toml::Spanned;
 use toml::de::DeValue;
 
+use super::cases::MAX_TASKS;
 use super::folders::Folders;
 use super::templates::templates;
 use super::{agent, graph, judge, warnings};
@@ -17,8 +18,6 @@ use crate::manifest::{Manifest, Oracles, Templates};
 use crate::report::Report;
 use crate::script::Script;
 use crate::source;
-
-const MAX_TASKS: usize = 20_000;
 
 /// What the caller will do with the manifest, which decides what it can do without.
 #[derive(Clone, Copy, PartialEq)]
@@ -69,7 +68,7 @@ fn assemble(text: String, named: &Path, purpose: Purpose) -> Result<Manifest, Di
     if judge_is_known {
         one_kind_of_judge(&judge, &measure, &templates, purpose, &mut report);
     }
-    let graph = graph::graph(measure, &templates, jobs_are_known, &dir, &mut report);
+    let graph = graph::graph(measure, &templates, jobs_are_known, judge.direction.given(), &dir, &mut report);
     let oracles = match (graph, judge.measure_cmd.value.take()) {
         (Some(graph), _) => Oracles::Graph(graph),
         (None, Some(command)) => Oracles::Command(Script::new(command, &repo)),

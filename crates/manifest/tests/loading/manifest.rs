@@ -99,7 +99,7 @@ fn every_key_reaches_its_field() {
     assert_eq!(manifest.warnings, [""; 0]);
 
     let judge = &manifest.judge;
-    assert_eq!((judge.direction, judge.confirm_runs, judge.min_gain), (Some(Direction::Lower), 24, 0.02));
+    assert_eq!((judge.direction, judge.confirm_runs, judge.min_gain), (Some(Direction::Lower), Some(24), 0.02));
     assert_eq!(judge.frozen, ["tests", "Makefile"].map(Path::new));
     assert_eq!((judge.controls[0].name.as_str(), judge.controls[0].expect), ("off by one", Expect::Invalid));
 
@@ -115,7 +115,7 @@ fn every_key_reaches_its_field() {
     assert_eq!((profile.gpus, &profile.kind), (2, &JobKind::Trace { ext: Some("ncu-rep".into()) }));
 
     let graph = graph(&manifest);
-    assert_eq!((graph.score_task, &graph.topological[..]), (0, &[1, 0, 2][..]));
+    assert_eq!((graph.score_tasks.start, &graph.topological[..]), (0, &[1, 0, 2][..]));
     let timed = &graph.tasks[0];
     assert_eq!(
         (&timed.depends_on[..], &timed.needs[..], timed.exclusive),
@@ -128,6 +128,8 @@ fn every_key_reaches_its_field() {
         pass_key: "ok".into(),
         plausible: Some((0.5, f64::INFINITY)),
         baseline: Some(Baseline::Ratio),
+        needs_metric: false,
+        needs_positive: false,
     };
     assert_eq!(timed.grading, grading);
     assert_eq!((graph.tasks[2].required, &graph.tasks[2].needs[..]), (false, &["ncu".into()][..]));
@@ -139,7 +141,7 @@ fn defaults() {
     let tasks = [task("late", "depends_on = ['early']"), task("early", ""), task("extra", "required = false")];
     let manifest = folder.load(format!("{JOB}{}", tasks.concat())).unwrap();
     assert_eq!((&manifest.repo, &manifest.reference_dir), (&folder.path, &None));
-    assert_eq!((manifest.judge.direction, manifest.judge.confirm_runs, manifest.judge.min_gain), (None, 16, 0.0));
+    assert_eq!((manifest.judge.direction, manifest.judge.confirm_runs, manifest.judge.min_gain), (None, None, 0.0));
     assert_eq!(graph(&manifest).score_task, 0);
     assert_eq!(graph(&manifest).tasks[0].grading, Grading::default());
 

@@ -1,10 +1,13 @@
 //! Seeded runs of the rule against machines whose noise is known. The tests and the benchmark share it.
 
-use crucible_noise::{Assessment, Comparison, Contest, Outcome, Rule};
+// The tests and the benchmark each use their own part.
+#![allow(dead_code)]
+
+use crucible_noise::{Comparison, Incumbent, Outcome, Pair, Repeats, Rule};
 use crucible_types::Direction;
 use fastrand::Rng;
 
-pub(crate) const RULE: Rule = Rule { direction: Direction::Lower, max_pairs: 16, min_gain: 0.0 };
+pub(crate) const RULE: Rule = Rule { direction: Direction::Lower, max_pairs: 200, min_gain: 0.0 };
 /// The baseline's true score. σ is 1 there, and lower is better.
 const START: f64 = 2000.0;
 
@@ -35,10 +38,12 @@ pub(crate) enum Noise {
     LuckyBaseline,
     /// Normal, but after 20 runs the machine is 20σ slower for good.
     Slowdown,
+    /// Normal for each candidate, while the baseline is exact.
+    CandidateOnly,
     Exact,
 }
 
-pub(crate) const NOISES: [(&str, Noise); 16] = [
+pub(crate) const NOISES: [(&str, Noise); 17] = [
     ("normal", Noise::Normal),
     ("5% outliers, slow", Noise::SlowOutliers),
     ("5% outliers, either way", Noise::Outliers),
@@ -54,6 +59,7 @@ pub(crate) const NOISES: [(&str, Noise); 16] = [
     ("5% of the score", Noise::Proportional),
     ("baseline read 20σ too well", Noise::LuckyBaseline),
     ("lasting 20σ slowdown", Noise::Slowdown),
+    ("normal, in candidates only", Noise::CandidateOnly),
     ("none", Noise::Exact),
 ];
 
@@ -62,19 +68,21 @@ pub(crate) struct Machine {
     rng: Rng,
     runs: u32,
     loaded: bool,
+    /// A score is the geometric mean of this many runs, as with cases.
+    pub(crate) cases: u32,
 }
 
 impl Machine {
     pub(crate) fn new(noise: Noise, seed: u64) -> Self {
         let mut rng = Rng::with_seed(Rng::with_seed(seed).u64(..));
-        Self { noise, loaded: rng.f64() < 0.2, rng, runs: 0 }
+        Self { noise, loaded: rng.f64() < 0.2, rng, runs: 0, cases: 1 }
     }
 
     fn sigma(&self, truth: f64) -> f64 {
         if self.noise == Noise::Proportional { truth / 20.0 } else { 1.0 }
     }
 
-    fn run(&mut self, truth: f64) -> f64 {
+    fn run(&mut self, truth: f64, is_candidate: bool) -> f64 {
         let rng = &mut self.rng;
         let normal = (-2.0 * (1.0 - rng.f64()).ln()).sqrt() * (std::f64::consts::TAU * rng.f64()).cos();
         let (chance, size) = (rng.f64(), rng.f64());
@@ -97,52 +105,90 @@ impl Machine {
             Noise::CoarseTimer(share) => when(chance < share, -1.0),
             Noise::LuckyBaseline => normal + when(self.runs == 1, -20.0),
             Noise::Slowdown => normal + when(self.runs > 20, 20.0),
+            Noise::CandidateOnly => when(is_candidate, normal),
             Noise::Exact => 0.0,
         };
         truth + error * self.sigma(truth)
     }
 
+    fn score(&mut self, truth: f64, is_candidate: bool) -> f64 {
+        let runs: Vec<f64> = (0..self.cases).map(|_| self.run(truth, is_candidate)).collect();
+        match runs[..] {
+            [only] => only,
+            _ => (runs.iter().map(|run| run.abs().ln()).sum::<f64>() / runs.len() as f64).exp(),
+        }
+    }
+
     /// Runs pairs in a random order until `assess` decides.
-    fn settle(&mut self, old: f64, new: f64, assess: impl Fn(&[(f64, f64)]) -> Assessment) -> Trial {
+    fn settle<T>(&mut self, old: f64, new: f64, assess: impl Fn(&[Pair]) -> Option<T>) -> (T, Vec<Pair>) {
         let mut pairs = Vec::new();
         loop {
-            if let Assessment::Decided(found) = assess(&pairs) {
-                return Trial { found, pairs, true_change: (new - old) / old };
+            if let Some(found) = assess(&pairs) {
+                return (found, pairs);
             }
             pairs.push(if self.rng.bool() {
-                (self.run(old), self.run(new))
+                (self.score(old, false), self.score(new, true))
             } else {
-                let new = self.run(new);
-                (self.run(old), new)
+                let new = self.score(new, true);
+                (self.score(old, false), new)
             });
         }
     }
 
     /// One run of the loop. Each candidate truly beats its incumbent by the next of `gains`, in σ.
     pub(crate) fn contest(&mut self, rule: Rule, gains: impl IntoIterator<Item = f64>) -> Vec<Trial> {
-        let mut incumbent = START;
-        let mut contest = Contest::new(rule, self.run(incumbent));
-        let judge = |gain: f64| {
-            let candidate = incumbent - gain * self.sigma(incumbent);
-            let first = self.run(candidate);
-            let trial = self.settle(incumbent, candidate, |pairs| contest.assess(first, pairs));
-            contest.record(first, &trial.pairs, trial.is(Outcome::Better));
+        self.contest_in_batches(rule, 1, gains)
+    }
+
+    /// As with parallel turns: the candidates of a batch are judged on what was known before any of them.
+    pub(crate) fn contest_in_batches(
+        &mut self,
+        rule: Rule,
+        size: usize,
+        gains: impl IntoIterator<Item = f64>,
+    ) -> Vec<Trial> {
+        let mut truth = START;
+        let (mut repeats, mut incumbent) = (Repeats::default(), Incumbent::new(self.score(truth, false), &[]));
+        let (mut known, mut trials) = ((repeats.clone(), incumbent.clone()), Vec::new());
+        for gain in gains {
+            let candidate = truth - gain * self.sigma(truth);
+            let first = self.score(candidate, true);
+            let (found, pairs) =
+                self.settle(truth, candidate, |pairs| rule.challenge(&known.0, &known.1, first, pairs));
+            rule.record(&mut repeats, &mut incumbent, first, &pairs);
+            let trial = Trial { found, pairs, true_change: (candidate - truth) / truth };
             if trial.is(Outcome::Better) {
-                incumbent = candidate;
+                (truth, incumbent) = (candidate, Incumbent::new(first, &trial.pairs));
             }
-            trial
-        };
-        gains.into_iter().map(judge).collect()
+            if trial.is(Outcome::Better) || (trials.len() + 1) % size == 0 {
+                known = (repeats.clone(), incumbent.clone());
+            }
+            trials.push(trial);
+        }
+        trials
     }
 
     pub(crate) fn compare(&mut self, rule: Rule, gain: f64) -> Trial {
-        self.settle(START, START - gain * self.sigma(START), |pairs| rule.compare(pairs))
+        let new = START - gain * self.sigma(START);
+        let first = (self.score(START, false), self.score(new, true));
+        let (found, pairs) = self.settle(START, new, |pairs| rule.compare(first, pairs));
+        Trial { found, pairs, true_change: (new - START) / START }
+    }
+
+    /// Whether a metric that is truly `margin` σ inside its limit is found inside, after `history` runs of the base.
+    pub(crate) fn passes(&mut self, rule: Rule, margin: f64, history: usize) -> bool {
+        let (mut repeats, metric) = (Repeats::default(), START - margin * self.sigma(START));
+        repeats.record(&(0..history).map(|_| self.score(START, false)).collect::<Vec<_>>());
+        let first = (self.score(START, false), self.score(metric, true));
+        let ((), pairs) =
+            self.settle(START, metric, |pairs| (!rule.is_side_unclear(&repeats, first, pairs)).then_some(()));
+        crucible_noise::median(pairs.iter().map(|(limit, metric)| metric - limit)) <= 0.0
     }
 }
 
 pub(crate) struct Trial {
     pub(crate) found: Comparison,
-    pub(crate) pairs: Vec<(f64, f64)>,
+    pub(crate) pairs: Vec<Pair>,
     pub(crate) true_change: f64,
 }
 
@@ -171,9 +217,9 @@ impl FromIterator<Trial> for Tally {
             better += usize::from(trial.is(Outcome::Better));
             worse += usize::from(trial.is(Outcome::Worse));
             runs += 2 * trial.pairs.len();
-            if let Some((low, high)) = trial.found.interval {
+            if let Some((low, high)) = trial.found.estimate.interval {
                 intervals += 1;
-                covered += usize::from((low..=high).contains(&trial.true_change));
+                covered += usize::from((low - 1e-12..=high + 1e-12).contains(&trial.true_change));
             }
         }
         let mean = |total: usize| total as f64 / count as f64;

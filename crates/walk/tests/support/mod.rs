@@ -4,27 +4,20 @@
 
 use std::collections::BTreeMap;
 
-use crucible_manifest::{Grading, Graph, JobTemplate, Task, Templates};
+use crucible_manifest::{Graph, JobTemplate, Task, Templates};
+use crucible_pool::Pool;
 use crucible_types::{Digest, End, Id, Measurement, Out, Verdict};
 use crucible_walk::{Action, BuildOutcome, Capacity, Input, Outcome, Side, Walk, Work, fold};
 
 /// Task `n` is named `tn`, and uses job `0`, which has no GPU; jobs `1` and `2` have that many.
 pub fn task(index: usize, depends_on: &[usize]) -> Task {
-    Task {
-        name: format!("t{index}"),
-        job: "0".into(),
-        depends_on: depends_on.to_vec(),
-        needs: Vec::new(),
-        required: true,
-        exclusive: Some(false),
-        grading: Grading::default(),
-    }
+    Task { depends_on: depends_on.to_vec(), exclusive: Some(false), ..Task::new(&format!("t{index}"), "0") }
 }
 
 /// Dependencies must come before their dependents. The last required task gives the score.
 pub fn graph(tasks: Vec<Task>) -> Graph {
     let score_task = tasks.iter().rposition(|task| task.required).unwrap();
-    Graph { topological: (0..tasks.len()).collect(), score_task, tasks, grade_cmd: None }
+    Graph { topological: (0..tasks.len()).collect(), score_tasks: score_task..score_task + 1, tasks, grade_cmd: None }
 }
 
 pub fn templates() -> Templates {
@@ -33,7 +26,14 @@ pub fn templates() -> Templates {
 }
 
 pub fn capacity(max_inflight: usize) -> Capacity {
-    Capacity { caps: vec!["any".into()], max_inflight, max_gpus: 2, one_machine: true, transport_retries: 2 }
+    Capacity {
+        caps: vec!["any".into()],
+        max_inflight,
+        max_gpus: 2,
+        one_machine: true,
+        transport_retries: 2,
+        confirm_runs: None,
+    }
 }
 
 pub fn measured(exit: i32, out: &str) -> Measurement {
@@ -45,6 +45,7 @@ pub fn measured(exit: i32, out: &str) -> Measurement {
 pub enum Seen {
     Started(Work, u32),
     Ended(Work),
+    Screened,
 }
 
 pub struct Walked {
@@ -66,13 +67,37 @@ impl Walked {
 }
 
 /// `job` gives each attempt's duration and its measurement, or `None` for a transport failure. Builds succeed at once.
-pub fn simulate(walk: &mut Walk, mut job: impl FnMut(usize, Side, u32) -> (f64, Option<Measurement>)) -> Walked {
+pub fn simulate(walk: &mut Walk, job: impl FnMut(usize, Side, u32) -> (f64, Option<Measurement>)) -> Walked {
+    simulate_told(walk, Input::Finish, job)
+}
+
+/// `answer` is what the walk is told if it stops at the score.
+pub fn simulate_told(
+    walk: &mut Walk,
+    answer: Input,
+    mut job: impl FnMut(usize, Side, u32) -> (f64, Option<Measurement>),
+) -> Walked {
+    let mut pool = Pool::default();
     let (mut now, mut seen, mut agenda) = (0.0, Vec::new(), Vec::<(f64, Input)>::new());
     loop {
-        while let Some(action) = walk.next_action() {
-            agenda.push(match action {
+        while let Some(action) = walk.next_action(&mut pool.round()) {
+            let next = match action {
+                Action::Screened => {
+                    seen.push(Seen::Screened);
+                    (now, answer.clone())
+                }
+                Action::Cancel => {
+                    for (due, input) in &mut agenda {
+                        if let Input::Finished(_, _, outcome @ (Outcome::Measured(..) | Outcome::Transport(..))) = input
+                        {
+                            *outcome = Outcome::Cancelled(Id(0), 0.5);
+                            *due = now;
+                        }
+                    }
+                    continue;
+                }
                 Action::Delay(work, delay) => (now + delay.as_secs_f64(), Input::Due(work)),
-                Action::Start { work, attempt } => {
+                Action::Start { work, attempt, .. } => {
                     seen.push(Seen::Started(work, attempt));
                     let id = Id(seen.len() as u64);
                     match work {
@@ -85,20 +110,24 @@ pub fn simulate(walk: &mut Walk, mut job: impl FnMut(usize, Side, u32) -> (f64, 
                         }
                     }
                 }
-            });
+            };
+            agenda.push(next);
         }
         if walk.is_done() {
             assert!(agenda.iter().all(|(_, input)| matches!(input, Input::Due(_))), "done with work in flight");
-            let past = vec![None; walk.plan().graph.tasks.len()];
-            return Walked { verdict: fold(walk, Digest::of(""), &past).verdict, seen, finished_at: now };
+            return Walked { verdict: fold(walk, Digest::of("")).verdict, seen, finished_at: now };
         }
         let next = (0..agenda.len()).min_by(|&a, &b| agenda[a].0.total_cmp(&agenda[b].0)).expect("the walk is stuck");
         let input;
         (now, input) = agenda.remove(next);
-        match &input {
-            Input::Built(side, _) => seen.push(Seen::Ended(Work::Build(*side))),
-            Input::Finished(task, side, _) => seen.push(Seen::Ended(Work::Task(*task, *side))),
-            _ => {}
+        let ended = match &input {
+            Input::Built(side, _) => Some(Work::Build(*side)),
+            Input::Finished(task, side, _) => Some(Work::Task(*task, *side)),
+            _ => None,
+        };
+        if let Some(work) = ended {
+            pool.release(walk.plan().demand(work));
+            seen.push(Seen::Ended(work));
         }
         walk.handle(input);
     }

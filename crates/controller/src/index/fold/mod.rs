@@ -9,8 +9,8 @@ mod run;
 
 use std::collections::{HashMap, HashSet};
 
-use crucible_record::{Entry, Event};
-use crucible_types::{Digest, Id};
+use crucible_record::{Entry, Event, Totals, task_time};
+use crucible_types::{Digest, Id, TaskTime};
 use rusqlite::{Connection, Result, params};
 
 use super::cells::Cells;
@@ -40,7 +40,12 @@ struct At<'a> {
 struct Activity {
     ts: i64,
     offset: i64,
-    spent_secs: f64,
+    time: TaskTime,
+    totals: Totals,
+}
+
+pub(crate) fn read_totals(json: Option<String>) -> Totals {
+    json.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default()
 }
 
 impl At<'_> {
@@ -61,13 +66,14 @@ impl<'a> Fold<'a> {
         if !self.runs.contains_key(run) {
             let sql = "INSERT OR IGNORE INTO runs (name, started, updated) VALUES (?1, ?2, ?2)";
             self.db.run(sql, params![run, at.ts])?;
-            self.runs.insert(run.to_owned(), Activity::default());
+            let sql = "SELECT totals FROM runs WHERE name = ?";
+            let totals = self.db.first(sql, [run], |row| Ok(read_totals(row.get(0)?)))?.unwrap_or_default();
+            self.runs.insert(run.to_owned(), Activity { totals, ..Activity::default() });
         }
         if let Some(activity) = self.runs.get_mut(run) {
             (activity.ts, activity.offset) = (at.ts, at.offset);
-            if let Event::TaskResult(result) | Event::CommandResult(result) = &entry.event {
-                activity.spent_secs = (activity.spent_secs + result.secs.max(0.0)).min(f64::MAX);
-            }
+            activity.time += task_time(&entry.event);
+            activity.totals.apply(&entry.event);
         }
         match entry.event {
             Event::ReadingStarted(event) => self.reading_started(at, &event),
@@ -85,6 +91,8 @@ impl<'a> Fold<'a> {
             Event::RunResumed(event) => self.run_resumed(at, &event),
             Event::TurnStarted(event) => self.turn_started(at, &event),
             Event::TurnResult(event) => self.turn_ended(at, &event),
+            Event::TrialStarted(event) => self.trial_started(at, &event),
+            Event::TaskVaried(_) | Event::Audit(_) | Event::RunWaiting(_) | Event::Recommitted(_) => Ok(()),
             Event::Row(event) => self.row(at, event.row),
             Event::Shutdown(event) => self.shutdown(at, &event),
         }
@@ -97,9 +105,13 @@ impl<'a> Fold<'a> {
             self.db.run("INSERT OR IGNORE INTO measured VALUES (?, ?)", params![digest.to_string(), candidate])?;
         }
         self.runs.iter().try_for_each(|(run, activity)| {
+            let TaskTime { spent, cached, avoided } = activity.time;
+            let [spent, cached, avoided] = [spent, cached, avoided].map(|secs| secs.clamp(0.0, f64::MAX));
+            let totals = serde_json::to_string(&activity.totals).ok();
             self.db.run(
-                "UPDATE runs SET updated = ?, last_at = ?, spent_secs = spent_secs + ? WHERE name = ?",
-                params![activity.ts, activity.offset, activity.spent_secs, run],
+                "UPDATE runs SET updated = ?, last_at = ?, totals = ?, spent_secs = spent_secs + ?,
+                 cached_secs = cached_secs + ?, avoided_secs = avoided_secs + ? WHERE name = ?",
+                params![activity.ts, activity.offset, totals, spent, cached, avoided, run],
             )
         })
     }

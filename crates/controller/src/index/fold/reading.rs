@@ -2,9 +2,9 @@
 
 use crucible_record::{
     BuildResult, BuildStarted, CacheServed, Compared, Purpose, ReadingStarted, TaskResult, TaskStarted, TaskWaiting,
-    VerdictReached,
+    ThresholdPair, VerdictReached,
 };
-use crucible_types::{Digest, Id, TaskReport, TaskTime};
+use crucible_types::{Digest, Id, TaskReport, Validity};
 use rusqlite::{Result, params};
 
 use super::{At, Fold};
@@ -30,6 +30,11 @@ impl Reading {
             _ => Role::Own,
         };
         Key { reading: self.id, kind, role, task, attempt }
+    }
+
+    /// The candidate's runs in the pairs that settle a threshold are reruns.
+    fn for_pair(self, pair: Option<ThresholdPair>) -> Self {
+        Self { rerun: self.rerun || pair.is_some(), ..self }
     }
 
     fn job(&self, at: At, id: Option<Id>, digest: Digest) -> Job {
@@ -172,7 +177,7 @@ impl Fold<'_> {
 
     pub(super) fn attempt_started(&mut self, at: At, kind: Kind, event: TaskStarted) -> Result<()> {
         let reading = self.reading(at, event.reading, event.iter, event.digest)?;
-        let key = reading.key(kind, event.digest, event.task, event.attempt);
+        let key = reading.for_pair(event.pair).key(kind, event.digest, event.task, event.attempt);
         if (key.kind, key.role) == (Kind::Task, Role::Own) {
             self.cells.column(at.run, &key.task, &event.job)?;
         }
@@ -186,9 +191,9 @@ impl Fold<'_> {
     }
 
     pub(super) fn task_ended(&mut self, at: At, result: TaskResult) -> Result<()> {
-        let TaskResult { iter, digest, task, job, attempt, status, metric, note, secs, id, .. } = result;
+        let TaskResult { iter, digest, task, job, attempt, status, metric, note, secs, id, pair, .. } = result;
         let reading = self.reading(at, result.reading, iter, digest)?;
-        let key = reading.key(Kind::Task, digest, task, attempt);
+        let key = reading.for_pair(pair).key(Kind::Task, digest, task, attempt);
         let started = if attempt > 0 { self.jobs.take(&key)? } else { None };
         self.measured.insert((digest, reading.candidate));
         self.db.run(
@@ -214,8 +219,7 @@ impl Fold<'_> {
         if key.role != Role::Own {
             return Ok(());
         }
-        let (task, required, cached, flaky) = (key.task, true, false, false);
-        let report = TaskReport { task, job, required, status, attempt, metric, note, secs, cached, flaky, id };
+        let report = TaskReport { status, attempt, metric, note, secs, id, ..TaskReport::blocked(key.task, job) };
         self.cells.set(at.run, reading.candidate, [report])
     }
 
@@ -232,17 +236,13 @@ impl Fold<'_> {
         let verdict = event.verdict;
         let reading = self.reading(at, event.reading, event.iter, verdict.digest)?;
         self.jobs.abandon(reading.id)?;
-        // A rerun takes the other tasks from the cache, which saves nothing: they were never going to run again.
-        let time = if reading.rerun { TaskTime::default() } else { verdict.time };
-        self.db.run(
-            "UPDATE runs SET cached_secs = cached_secs + ?, avoided_secs = avoided_secs + ?, revision = revision + ?
-             WHERE name = ?",
-            params![time.cached.max(0.0), time.avoided.max(0.0), !at.in_a_run(), at.run],
-        )?;
-        let standing = match (verdict.valid, verdict.inconclusive) {
-            (true, _) => Standing::Valid,
-            (false, true) => Standing::Inconclusive,
-            (false, false) => Standing::Invalid,
+        if !at.in_a_run() {
+            self.db.run("UPDATE runs SET revision = revision + 1 WHERE name = ?", [at.run])?;
+        }
+        let standing = match verdict.validity {
+            Validity::Valid => Standing::Valid,
+            Validity::Invalid => Standing::Invalid,
+            Validity::Inconclusive => Standing::Inconclusive,
         };
         // In a run, only the iteration's row settles a candidate. A rerun speaks only for one with no other reading.
         self.db.run(

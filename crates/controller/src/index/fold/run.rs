@@ -1,7 +1,8 @@
 //! The events of a run: its start, the agent's turns, each iteration's row, and its end.
 
 use crucible_record::{
-    Decision, Row, RunOutcome, RunResumed, RunStarted, Shutdown, TurnOutcome, TurnResult, TurnStarted,
+    Decision, Merge, Row, RunOutcome, RunResumed, RunStarted, Shutdown, TrialStarted, TurnOutcome, TurnResult,
+    TurnStarted,
 };
 use crucible_types::Id;
 use rusqlite::{Result, params};
@@ -49,8 +50,13 @@ impl Fold<'_> {
     pub(super) fn turn_started(&mut self, at: At, turn: &TurnStarted) -> Result<()> {
         let (key, job) = self.turn(at, turn.iter, turn.id)?;
         self.db.run(
-            "UPDATE candidates SET engine = ?, updated = ? WHERE id = ?",
-            params![job.engine.map(|engine| engine.to_string()), at.ts, job.candidate],
+            "UPDATE candidates SET engine = ?, parent = coalesce(?, parent), updated = ? WHERE id = ?",
+            params![
+                job.engine.map(|engine| engine.to_string()),
+                turn.parent.map(|it| it.to_string()),
+                at.ts,
+                job.candidate
+            ],
         )?;
         self.jobs.abandon(key.reading)?;
         self.jobs.start(key, job);
@@ -63,6 +69,7 @@ impl Fold<'_> {
             TurnOutcome::Edited | TurnOutcome::Empty => State::Pass,
             TurnOutcome::Failed => State::Fail,
             TurnOutcome::Interrupted => State::Lost,
+            TurnOutcome::Deferred => State::Transport,
         };
         self.jobs.end(
             &key,
@@ -72,14 +79,17 @@ impl Fold<'_> {
         self.db.run(
             "UPDATE candidates SET digest = ?, turn_at = ?, updated = ? WHERE id = ?",
             params![turn.digest.map(|digest| digest.to_string()), at.offset, at.ts, job.candidate],
-        )?;
-        // Floats, because a sum of integers that overflows would change its column's type.
-        let tokens =
-            [turn.input_tokens, turn.output_tokens].into_iter().flatten().map(|n| n as f64).reduce(|a, b| a + b);
+        )
+    }
+
+    /// An iteration that was inconclusive is undecided again.
+    pub(super) fn trial_started(&mut self, at: At, trial: &TrialStarted) -> Result<()> {
+        let candidate = self.candidate(at, trial.iter, None)?;
+        let merged_onto = (trial.merge == Merge::Clean).then(|| trial.against.to_string());
         self.db.run(
-            "UPDATE runs SET cost_usd = coalesce(cost_usd + ?1, cost_usd, ?1), tokens = coalesce(tokens + ?2, tokens, ?2),
-             agent_secs = agent_secs + ?3 WHERE name = ?4",
-            params![turn.cost_usd, tokens, turn.secs.max(0.0), at.run],
+            "UPDATE candidates SET standing = ?, digest = ?, parent = coalesce(?, parent), updated = ?,
+             engine = (SELECT engine FROM runs WHERE runs.name = candidates.run) WHERE id = ?",
+            params![Standing::Measuring, trial.digest.to_string(), merged_onto, at.ts, candidate],
         )
     }
 
@@ -94,11 +104,11 @@ impl Fold<'_> {
     pub(super) fn row(&mut self, at: At, row: Row) -> Result<()> {
         let candidate = self.candidate(at, row.iter, row.digest)?;
         let digest = row.digest.map(|digest| digest.to_string());
-        let (name, unread): (String, bool) = self
+        let unread: bool = self
             .db
             .prepare_cached(
                 "UPDATE candidates SET standing = ?, score = ?, change = ?, noise = ?, note = ?, digest = ?,
-             parent = coalesce(?, parent), updated = ?, decided_at = ? WHERE id = ? RETURNING name, verdict_at IS NULL",
+             parent = coalesce(?, parent), updated = ?, decided_at = ? WHERE id = ? RETURNING verdict_at IS NULL",
             )?
             .query_row(
                 params![
@@ -108,20 +118,16 @@ impl Fold<'_> {
                     row.noise,
                     row.note,
                     digest,
-                    row.parent.map(|parent| parent.to_string()),
+                    row.made_from().map(|parent| parent.to_string()),
                     at.ts,
                     at.offset,
                     candidate,
                 ],
-                |found| Ok((found.get(0)?, found.get(1)?)),
+                |found| found.get(0),
             )?;
         self.db.run("UPDATE runs SET revision = revision + 1 WHERE name = ?", [at.run])?;
         if matches!(row.decision, Decision::Baseline | Decision::Keep) {
-            self.db.run(
-                "UPDATE runs SET best = ?1, best_candidate = ?2, incumbent = ?3, baseline = iif(?4, ?1, baseline)
-                 WHERE name = ?5",
-                params![row.score, name, digest, row.decision == Decision::Baseline, at.run],
-            )?;
+            self.db.run("UPDATE runs SET incumbent = ? WHERE name = ?", params![digest, at.run])?;
         }
         if unread { self.cells.set(at.run, candidate, row.detail.tasks) } else { Ok(()) }
     }

@@ -1,0 +1,46 @@
+//! What a reading is asked.
+
+use crucible_record::Purpose;
+use crucible_types::{Digest, Id};
+use crucible_walk::{Rerun, Scope};
+
+/// A run's baseline and best scores, as a `measure_cmd` is told them.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Scores {
+    pub baseline: Option<f64>,
+    pub best: Option<f64>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Request {
+    /// A caller that asks again after a crash gives the same one, and then pays for nothing twice.
+    pub id: Id,
+    pub digest: Digest,
+    /// What `baseline` tasks are graded against.
+    pub base: Option<Digest>,
+    /// What the log calls it.
+    pub purpose: Purpose,
+    pub scope: Scope,
+    pub iter: u32,
+    pub scores: Scores,
+    /// The same for both readings of a pair.
+    pub pair: Option<Id>,
+}
+
+impl Request {
+    /// The whole graph, with the cache.
+    pub fn measure(id: Id, digest: Digest, base: Option<Digest>) -> Self {
+        let (purpose, scope) = (Purpose::Measure, Scope::Missing);
+        Self { id, digest, base, purpose, scope, iter: 0, scores: Scores::default(), pair: None }
+    }
+
+    /// Another look at the same digest, which `label` tells from the others that follow from this one.
+    pub fn again(&self, label: impl serde::Serialize, scope: Scope) -> Self {
+        Self { id: Id::derived(&(self.id, label)), purpose: Purpose::Rerun, scope, ..self.clone() }
+    }
+
+    /// What the score rests on, again.
+    pub fn rerun(&self, label: impl serde::Serialize) -> Self {
+        self.again(label, Scope::Rerun(Rerun::default()))
+    }
+}
