@@ -1,9 +1,12 @@
 //! Candidates: what a digest stands for.
 
+use std::path::{Path, PathBuf};
+
 use crucible_manifest::Recipe;
 use crucible_types::Digest;
 use serde::{Deserialize, Serialize};
 
+use crate::edit::names;
 use crate::error::{Error, Result};
 use crate::objects::Kind;
 use crate::store::Store;
@@ -19,6 +22,11 @@ pub struct Candidate {
 impl Candidate {
     pub fn digest(&self) -> Digest {
         Kind::Candidate.id(&self.encode())
+    }
+
+    /// Names what a build is made from. No build sees the reference.
+    pub fn build_digest(&self) -> Digest {
+        Self { reference: None, ..self.clone() }.digest()
     }
 
     fn encode(&self) -> Vec<u8> {
@@ -44,6 +52,45 @@ impl Store {
             Ok(_) | Err(Error::Damaged { .. }) => Err(Error::UnknownDigest { prefix: digest.to_string() }),
             Err(other) => Err(other),
         }
+    }
+
+    /// The digest that the result of a task rests on, when it sees only `inputs` of the sources and `reference` of the
+    /// reference. `None` is all of either. The result is only a name: no candidate is stored under it.
+    pub fn narrow(&self, digest: Digest, inputs: Option<&[String]>, reference: Option<&[String]>) -> Result<Digest> {
+        if inputs.is_none() && reference.is_none() {
+            return Ok(digest);
+        }
+        Ok(self.part_of(&self.candidate(digest)?, inputs, reference)?.digest())
+    }
+
+    /// What such a task sees of a candidate. With `inputs` that is no build, so only the recipe's image is left.
+    pub fn part_of(
+        &self,
+        whole: &Candidate,
+        inputs: Option<&[String]>,
+        reference: Option<&[String]>,
+    ) -> Result<Candidate> {
+        let mut part = whole.clone();
+        if let Some(paths) = inputs {
+            part.source = self.only(whole.source, paths)?;
+            let Recipe { base_image, src_dir, .. } = part.recipe;
+            part.recipe = Recipe { base_image, src_dir, ..Recipe::default() };
+        }
+        if let Some(paths) = reference {
+            let all = whole.reference.unwrap_or_else(TreeId::empty);
+            for path in paths {
+                if self.lookup(all, &names(Path::new(path))?)?.is_none() {
+                    return Err(Error::NotInReference { path: path.into() });
+                }
+            }
+            part.reference = Some(self.only(all, paths)?);
+        }
+        Ok(part)
+    }
+
+    fn only(&self, tree: TreeId, paths: &[String]) -> Result<TreeId> {
+        let paths: Vec<_> = paths.iter().map(PathBuf::from).collect();
+        self.graft(TreeId::empty(), tree, &paths)
     }
 
     /// The one candidate whose digest starts so, with or without `sha256:`.

@@ -43,8 +43,17 @@ pub enum Error {
     LinkLoop { path: PathBuf },
     #[error("{} is not a path inside the candidate", path.display())]
     BadPath { path: PathBuf },
+    #[error("a job's `reference` lists `{}`, which the reference folder does not have", path.display())]
+    NotInReference { path: PathBuf },
     #[error("{} is in use by another command", dir.display())]
     Busy { dir: PathBuf },
+}
+
+impl Error {
+    /// Whether the caller asked for something that does not exist, so that asking again would not help.
+    pub fn is_callers_mistake(&self) -> bool {
+        matches!(self, Self::UnknownDigest { .. } | Self::NotInReference { .. } | Self::BadPath { .. })
+    }
 }
 
 /// Says which operation on which path an IO error belongs to.

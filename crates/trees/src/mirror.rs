@@ -122,8 +122,7 @@ impl Pass<'_> {
         }
         entries.par_iter().try_for_each(|Entry { name, node }| match node.tree() {
             Some(below) => self.restore(&dir.claim(name)?, below),
-            // A file can have a time of its own only if its folder does.
-            None => self.restore_leaf(dir, name, *node, time.and_then(|_| self.times.of(&dir.relative.join(name)))),
+            None => self.restore_leaf(dir, name, *node, self.times.of_entry(&dir.relative, time, name)),
         })?;
         let is_on_time = dir.own_meta()?.stamp.modified == time.unwrap_or(LONG_AGO);
         if !is_on_time {

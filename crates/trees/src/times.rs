@@ -4,13 +4,13 @@
 //! build that inherits an earlier build's outputs needs more: see [`FileTimes`].
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
+use std::ffi::OsStr;
 use std::path::Path;
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
 use crate::disk::{self, Nanos, SECOND};
-use crate::error::Result;
 use crate::objects::is_binary;
 use crate::store::Store;
 use crate::tree::TreeId;
@@ -32,34 +32,61 @@ pub(crate) fn resting_time(start: &[u8]) -> Nanos {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct FileTimes {
     last: Option<TreeId>,
-    /// Sorted. Holds the folders above each path too, since some tools see a removal only there.
-    changed: Vec<(OsString, Nanos)>,
+    /// The time of every path that has not changed since, if the outputs were once of unknown origin.
+    floor: Option<Nanos>,
+    /// Holds the folders above each path too, since some tools see a removal only there. Paths that are not UTF-8 may
+    /// share an entry, which only makes a file look new more often.
+    changed: BTreeMap<String, Nanos>,
 }
 
 impl FileTimes {
     /// For outputs of unknown origin, such as those in a folder that the user also builds in: all of the next tree is
-    /// new. Layers with these times cost as much as the whole tree.
+    /// new.
     pub fn unknown() -> Self {
-        Self { last: Some(TreeId::empty()), changed: Vec::new() }
+        Self { last: Some(TreeId::empty()), ..Self::default() }
     }
 
-    /// Notes that `tree` is built next. Save the result before the build starts.
-    pub fn advance(&mut self, store: &Store, tree: TreeId) -> Result<()> {
-        let changes = store.changes(self.last.unwrap_or(tree), tree)?;
-        let now = self.changed.iter().map(|(_, time)| time + 1).fold(disk::now(), Nanos::max);
-        let mut changed: BTreeMap<_, _> = self.changed.drain(..).collect();
-        changed.extend(changes.iter().flat_map(|change| change.path.ancestors()).map(|path| (path.into(), now)));
-        *self = Self { last: Some(tree), changed: changed.into_iter().collect() };
-        Ok(())
+    /// Whether [`Self::advance`] would change nothing.
+    pub fn is_at(&self, tree: TreeId) -> bool {
+        self.last == Some(tree)
     }
 
-    /// `None` if this relative path never changed.
+    /// Notes that `tree` is built next. What differs becomes newer than `newest_output`, whatever the clock says. Save
+    /// the result before the build starts.
+    pub fn advance(&mut self, store: &Store, tree: TreeId, newest_output: SystemTime) {
+        let Some(last) = self.last.replace(tree).filter(|last| *last != tree) else { return };
+        let newest_output = newest_output.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+        let newest_output = Nanos::try_from(newest_output.as_nanos()).unwrap_or(Nanos::MAX);
+        // The top folder has the time of the latest change.
+        let newest = self.of(Path::new("")).unwrap_or(0).max(newest_output);
+        let time = disk::now().max(newest.saturating_add(1));
+        // If the store has lost the last tree, any file may differ from it.
+        let changes = if last == TreeId::empty() { None } else { store.changes(last, tree).ok() };
+        match changes {
+            Some(changes) => {
+                let paths = changes.iter().flat_map(|change| change.path.ancestors());
+                self.changed.extend(paths.map(|path| (path.to_string_lossy().into_owned(), time)));
+            }
+            None => (self.floor, self.changed) = (Some(time), BTreeMap::new()),
+        }
+    }
+
+    /// `None` if this relative path has its resting time.
     pub(crate) fn of(&self, path: &Path) -> Option<Nanos> {
-        let place = self.changed.binary_search_by(|(known, _)| known.as_os_str().cmp(path.as_os_str()));
-        place.ok().map(|place| self.changed[place].1)
+        self.changed.get(&*path.to_string_lossy()).copied().or(self.floor)
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
-        self.changed.is_empty()
+    /// The time of an entry of `folder`, whose own time is given. Nothing has changed in a folder that has not.
+    pub(crate) fn of_entry(&self, folder: &Path, folder_time: Option<Nanos>, name: &OsStr) -> Option<Nanos> {
+        if folder_time == self.floor { self.floor } else { self.of(&folder.join(name)) }
+    }
+
+    pub(crate) fn has_floor_of(&self, other: &Self) -> bool {
+        self.floor == other.floor
+    }
+
+    /// Whether every path has the same time in both.
+    pub(crate) fn agrees_with(&self, other: &Self) -> bool {
+        self.has_floor_of(other) && self.changed == other.changed
     }
 }

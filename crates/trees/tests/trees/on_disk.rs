@@ -2,6 +2,7 @@ use std::fs;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
+use std::time::UNIX_EPOCH;
 
 use crucible_trees::{FileTimes, Layers, Mirror};
 
@@ -140,7 +141,7 @@ fn a_kept_cache_sees_every_edit_and_no_other_change() {
     let mut build = |edit: &str, compile: bool| {
         lab.sh(edit);
         times = serde_json::from_str(&serde_json::to_string(&times).unwrap()).unwrap();
-        times.advance(&lab.store, lab.snapshot()).unwrap();
+        times.advance(&lab.store, lab.snapshot(), UNIX_EPOCH);
         mirror.reset(lab.snapshot(), &times, &paths(&["out/cache"])).unwrap();
         let layers = lab.store.layers(lab.snapshot(), &times).unwrap();
         for path in paths(&["src/a", "src/b"]) {
@@ -188,7 +189,27 @@ fn against_outputs_of_unknown_origin_every_file_is_new() {
     let lab = Lab::new();
     lab.sh("mkdir d; touch d/f ../output");
     let mut times = FileTimes::unknown();
-    times.advance(&lab.store, lab.snapshot()).unwrap();
+    times.advance(&lab.store, lab.snapshot(), UNIX_EPOCH);
     let layers = lab.store.layers(lab.snapshot(), &times).unwrap();
     assert!(modified(&through(&layers, "d/f".as_ref()).unwrap()) > modified(&lab.path("output")));
+}
+
+#[test]
+fn a_history_of_times_is_not_written_out_again_for_each_tree() {
+    use std::os::unix::fs::MetadataExt;
+    let lab = Lab::new();
+    lab.sh("mkdir d; touch d/still d/a d/b");
+    let mut times = FileTimes::unknown();
+    let mut after = |edit: &str| {
+        lab.sh(edit);
+        times.advance(&lab.store, lab.snapshot(), UNIX_EPOCH);
+        let layers = lab.store.layers(lab.snapshot(), &times).unwrap();
+        assert_eq!(layers.dirs().len(), 1);
+        let written = |name| layers.dirs()[0].join(name).metadata().map(|file| (file.ctime(), file.ctime_nsec()));
+        ["d/still", "d/a"].map(|name| written(name).unwrap())
+    };
+    let before = after("true");
+    let edited = after("sleep 0.02; echo 1 > d/a");
+    assert!(edited[0] == before[0] && edited[1] > before[1]);
+    assert_eq!(after("sleep 0.02; echo 1 > d/b"), edited);
 }
