@@ -5,6 +5,7 @@
 //! long enough to end the command. The keeper is this same executable, diverted before `main`, so a program only has
 //! to link this crate.
 
+mod bounded;
 mod command;
 mod error;
 mod keeper;
@@ -19,10 +20,10 @@ mod terminal;
 mod view;
 mod wire;
 
+pub use bounded::run_bounded;
 pub use command::{Command, Isolation, Outcome, Setup};
 pub use error::Error;
 pub use limits::inherited_limits;
 pub use probe::{can_overlay, probe, unguarded};
-pub use room::shortage;
-pub use sandbox::{Io, Sandbox};
+pub use sandbox::{Claims, Io, Sandbox};
 pub use view::{Access, View};

@@ -3,18 +3,30 @@
 use std::fs;
 use std::path::Path;
 
-use rustix::process::{Resource, getrlimit};
+use rustix::process::{Resource, Rlimit, getrlimit};
 
 const CGROUPS: &str = "/sys/fs/cgroup";
 
-/// Those that can make a command fail: its cgroups' memory and swap, then address space, data, file size and CPU time.
-pub fn inherited_limits() -> [Option<u64>; 6] {
+/// Those that can make a command fail: its cgroups' memory and swap, then every ulimit, soft and hard.
+pub fn inherited_limits() -> Vec<Option<u64>> {
     let groups = own_groups();
     let memory = |files| tightest(Path::new(CGROUPS), &groups, "memory", files);
-    let [space, data, file, cpu] =
-        [Resource::As, Resource::Data, Resource::Fsize, Resource::Cpu].map(|resource| getrlimit(resource).current);
-    let swap = memory(["memory.swap.max", "memory.memsw.limit_in_bytes"]);
-    [memory(["memory.max", "memory.limit_in_bytes"]), swap, space, data, file, cpu]
+    let of_groups = [["memory.max", "memory.limit_in_bytes"], ["memory.swap.max", "memory.memsw.limit_in_bytes"]];
+    let ulimits = ulimits().into_iter().flat_map(|limit| [limit.current, limit.maximum]);
+    of_groups.map(memory).into_iter().chain(ulimits).collect()
+}
+
+pub(crate) fn ulimits() -> [Rlimit; 16] {
+    use Resource::*;
+    [As, Core, Cpu, Data, Fsize, Locks, Memlock, Msgqueue, Nice, Nofile, Nproc, Rss, Rtprio, Rttime, Sigpending, Stack]
+        .map(getrlimit)
+}
+
+/// The text in which this process's cgroup counts its kills for lack of memory, if it has one.
+pub(crate) fn own_oom_kills() -> Option<String> {
+    let groups = own_groups();
+    let group = groups.lines().find_map(|line| line.strip_prefix("0::/"))?;
+    fs::read_to_string(Path::new(CGROUPS).join(group).join("memory.events")).ok()
 }
 
 /// The most threads that can exist here, by the tightest of the limits.

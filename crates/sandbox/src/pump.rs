@@ -10,8 +10,8 @@ use rustix::io::{Errno, ioctl_fionbio};
 use crate::error::Error;
 use crate::terminal::Terminal;
 
-const DEFAULT_PIPE_BYTES: usize = 64 << 10;
-const FLOOD_PIPE_BYTES: usize = 1 << 20;
+pub(crate) const DEFAULT_PIPE_BYTES: usize = 64 << 10;
+pub(crate) const FLOOD_PIPE_BYTES: usize = 1 << 20;
 /// How often a relayed terminal's size is looked at. A library has no business handling `SIGWINCH`.
 const RESIZE_TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 200_000_000 };
 

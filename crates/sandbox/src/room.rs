@@ -7,7 +7,6 @@ use std::time::Duration;
 const MIN_FREE_BYTES: u64 = 16 << 20;
 /// Faster than a command is likely to write.
 const BYTES_PER_MILLISECOND: u64 = 4 << 20;
-const TIERS: [u64; 3] = [100_000_000, 300_000_000, 1_000_000_000];
 
 struct Sample {
     free: u64,
@@ -21,13 +20,6 @@ impl Sample {
         let [free, size] = [disk.f_bavail, disk.f_blocks].map(|blocks| blocks.saturating_mul(disk.f_frsize));
         Some(Self { free, is_full: free < MIN_FREE_BYTES.min(size / 50) || (disk.f_files > 0 && disk.f_favail < 8) })
     }
-}
-
-/// How short of room the disk is on which `dir` is or would be made: from 0, with a gigabyte or more, to 3. It is
-/// coarse so that it seldom changes.
-pub fn shortage(dir: &Path) -> usize {
-    let disk = dir.ancestors().find(|above| above.exists()).and_then(Sample::of);
-    disk.map_or(0, |disk| TIERS.iter().filter(|&&tier| disk.free < tier).count())
 }
 
 /// What has been seen of some disks during one command.

@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use crucible_types::Stop;
 use rustix::fs::{MemfdFlags, memfd_create};
+use rustix::process::Pid;
 use rustix::stdio::{stderr, stdin, stdout};
 
 use crate::command::{Command, Outcome, Setup};
@@ -20,7 +21,7 @@ use crate::pump::{self, Stream};
 use crate::relay::Relay;
 use crate::terminal::Terminal;
 use crate::view::View;
-use crate::wire::{self, Input, Reply};
+use crate::wire::{self, Descriptors, Input, Reply};
 
 /// A command's standard streams.
 pub enum Io<'a> {
@@ -32,6 +33,16 @@ pub enum Io<'a> {
     },
     /// The user's own. A terminal is relayed through a new one, which the command controls.
     User,
+}
+
+/// Locks that stay held until the command's last process is gone, even if this process is killed.
+#[derive(Default)]
+pub struct Claims<'a> {
+    /// The empty, writable lock files of folders that the command writes and that will be used again. One that is left
+    /// with any length was not seen to the end, so something may still be writing its folder.
+    pub folders: Vec<BorrowedFd<'a>>,
+    /// Given away, so that they end with the command even while this process is paused.
+    pub turns: Vec<File>,
 }
 
 pub struct Sandbox {
@@ -64,14 +75,13 @@ impl Sandbox {
         !self.spent && self.setup == *setup && matches!(self.keeper.try_wait(), Ok(None))
     }
 
-    /// Returns when the command and all that it started have ended. `locks` stay held until then, even if this
-    /// process is killed.
+    /// Returns when the command and all that it started have ended.
     pub fn run(
         &mut self,
         view: &View,
         command: &Command,
         io: Io,
-        locks: &[BorrowedFd],
+        claims: Claims,
         stop: &Stop,
     ) -> Result<Outcome, Error> {
         if command.argv.iter().chain(&command.env).any(|text| text.as_encoded_bytes().contains(&0)) {
@@ -83,6 +93,7 @@ impl Sandbox {
         self.spent = true;
         let mut user_stdout = pump::Unbuffered;
         let (mut streams, mut terminal) = (Vec::new(), None);
+        let is_captured = matches!(io, Io::Captured { .. });
         let (input, stdio) = match io {
             Io::Captured { stdin, stdout, stderr } => {
                 let (stream, out) = Stream::pipe(stdout)?;
@@ -107,12 +118,16 @@ impl Sandbox {
                 }
             },
         };
-        let fds: Vec<_> = stdio.iter().map(AsFd::as_fd).chain(locks.iter().copied()).collect();
+        let Claims { folders, turns } = claims;
+        let given = Descriptors { input, pipes: if is_captured { streams.len() } else { 0 }, folders: folders.len() };
+        let mut fds: Vec<_> = stdio.iter().map(AsFd::as_fd).collect();
+        fds.extend(folders);
+        fds.extend(turns.iter().map(AsFd::as_fd));
         // A keeper that failed to start has left its reason to be read.
-        if wire::send(&self.socket, &(view, command, input), &fds).is_err() {
+        if wire::send(&self.socket, &(view, command, given), &fds).is_err() {
             _ = self.socket.shutdown(Shutdown::Write);
         }
-        drop(stdio);
+        drop((stdio, turns));
 
         let socket = Arc::clone(&self.socket);
         let stopper = stop.on_raise(move || _ = socket.shutdown(Shutdown::Write));
@@ -127,13 +142,18 @@ impl Sandbox {
             }
         };
         drop((stopper, relay));
+        if reply.is_none() {
+            keeper::kill_session(Pid::from_child(&self.keeper));
+        }
         match reply {
-            Some(Reply::Ended { outcome, spent }) => {
+            Some(Reply::Ended { outcome, spent }) if !stop.is_raised() => {
                 streams.iter_mut().try_for_each(Stream::drain)?;
-                self.spent = spent || stop.is_raised();
+                self.spent = spent;
                 Ok(outcome)
             }
-            Some(Reply::Stopped) => streams.iter_mut().try_for_each(Stream::drain).and(Err(Error::Stopped)),
+            Some(Reply::Stopped | Reply::Ended { .. }) => {
+                streams.iter_mut().try_for_each(Stream::drain).and(Err(Error::Stopped))
+            }
             _ if stop.is_raised() => Err(Error::Stopped),
             Some(Reply::Unstartable(why)) => Err(Error::Unstartable(why)),
             Some(Reply::Broken(why)) => Err(Error::Broken(why)),

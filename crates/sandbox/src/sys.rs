@@ -5,6 +5,9 @@ use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command};
 use std::ptr::{null, null_mut};
 
 use rustix::fs::{Mode, OFlags};
@@ -56,6 +59,41 @@ pub(crate) fn vfork<T>(namespaces: c_int, mut body: impl FnMut() -> T) -> io::Re
 pub(crate) fn fork() -> io::Result<Option<Pid>> {
     // SAFETY: with a single thread, no lock can be held in the copy.
     checked(unsafe { libc::fork() }).map(|pid| Pid::from_raw(pid as i32))
+}
+
+/// Starts the command as the child of a new copy of this program, which is returned. The copy is run as `name`, with
+/// only `variable` set. It adopts orphans, has `theirs` as its stdin, and finds the command's id there, after all that
+/// was sent through `ours` before.
+pub(crate) fn spawn_under_keeper(
+    command: &mut Command,
+    name: &str,
+    variable: &str,
+    ours: &UnixStream,
+    theirs: UnixStream,
+) -> io::Result<Child> {
+    let (name, variable) = (CString::new(name)?, CString::new(variable)?);
+    let (ours_fd, theirs_fd) = (ours.as_raw_fd(), theirs.as_raw_fd());
+    let divide = move || {
+        // SAFETY: both descriptors are open until `spawn` returns, both lists end in null, and this process has one
+        // thread.
+        unsafe {
+            checked(libc::setsid())?;
+            checked(libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1 as libc::c_ulong))?;
+            let child = checked(libc::fork())? as i32;
+            if child == 0 {
+                return checked(libc::setpgid(0, 0)).map(drop);
+            }
+            libc::write(ours_fd, child.to_le_bytes().as_ptr().cast(), size_of::<i32>());
+            libc::dup2(theirs_fd, 0);
+            let (argv, env) = ([name.as_ptr(), null()], [variable.as_ptr(), null()]);
+            libc::execve(c"/proc/self/exe".as_ptr(), argv.as_ptr(), env.as_ptr());
+            let error = io::Error::last_os_error();
+            libc::kill(child, libc::SIGKILL);
+            Err(error)
+        }
+    };
+    // SAFETY: the closure only makes system calls. It allocates nothing and takes no lock.
+    unsafe { command.pre_exec(divide) }.spawn()
 }
 
 pub(crate) fn unshare(namespaces: c_int) -> io::Result<()> {

@@ -29,8 +29,16 @@ pub(crate) enum Input {
     Terminal,
 }
 
-/// After the setup, each request is `(View, Command, Input)`. With it come stdin, stdout and stderr, then any locks to
-/// hold until the command's last process is gone. Closing the connection for writing asks for a stop.
+/// What the descriptors of a request are: stdin, stdout, stderr, the folders' locks, then any other locks.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Descriptors {
+    pub(crate) input: Input,
+    /// How many pipes the owner reads: none, one for both stdout and stderr, or one for each.
+    pub(crate) pipes: usize,
+    pub(crate) folders: usize,
+}
+
+/// After the setup, each request is `(View, Command, Descriptors)`. Closing the connection for writing asks for a stop.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Reply {
     /// Comes with the listener that stands for the view's door on the private loopback.

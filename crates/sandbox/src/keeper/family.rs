@@ -3,6 +3,7 @@
 //! Every orphan becomes the keeper's child, so none is left exactly when the keeper has no children.
 
 use std::os::fd::{BorrowedFd, OwnedFd};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
@@ -12,7 +13,8 @@ use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, kill_process_group, wait};
 
 use super::gauges::{self, Crowd, OomKills, Process};
-use crate::command::{Command, Outcome};
+use super::spool::Spool;
+use crate::command::Outcome;
 use crate::error::{Doing, Error};
 use crate::room::Room;
 use crate::sys;
@@ -30,6 +32,8 @@ pub(super) struct Family {
     deaths: OwnedFd,
     crowd: Crowd,
     oom_kills: OomKills,
+    /// The command's output, which is served during every wait.
+    pub(super) spools: Vec<Spool>,
 }
 
 /// What a wait was ended by.
@@ -53,20 +57,23 @@ impl Family {
             deaths: sys::child_signals()?,
             crowd: Crowd::limit(),
             oom_kills: OomKills::default(),
+            spools: Vec::new(),
         })
     }
 
     /// Runs the process that `start` makes. However that goes, no process is left.
     pub(super) fn run(
         &mut self,
-        command: &Command,
+        limit: Option<Duration>,
+        disks: &[PathBuf],
         owner: BorrowedFd,
         start: impl FnOnce() -> Result<Pid, Error>,
     ) -> Result<Outcome, Error> {
         self.oom_kills.mark();
-        let mut room = Room::watch(&command.disks);
+        let mut room = Room::watch(disks);
         let began = Instant::now();
-        let outcome = start().and_then(|first| self.watch(first, began, command, owner, &mut room));
+        let outcome =
+            start().and_then(|first| self.watch(first, began, limit.unwrap_or(Duration::MAX), owner, &mut room));
         self.kill_all();
         let mut outcome = outcome?;
         room.look();
@@ -79,18 +86,17 @@ impl Family {
     }
 
     fn watch(
-        &self,
+        &mut self,
         first: Pid,
         began: Instant,
-        command: &Command,
+        limit: Duration,
         owner: BorrowedFd,
         room: &mut Room,
     ) -> Result<Outcome, Error> {
-        let limit = command.limit.unwrap_or(Duration::MAX);
         let (mut next_tick, mut crowd) = (TICK.min(room.safe_for()), self.crowd);
         let mut runaway = false;
+        let mut woken = Woken::TimeOrDeath;
         let end = loop {
-            let woken = self.sleep(owner, PollFlags::IN, limit.min(next_tick).saturating_sub(began.elapsed()))?;
             if let (Some(end), _) = reap(Some(first)) {
                 break end;
             }
@@ -112,25 +118,30 @@ impl Family {
                     break End::Signal(libc::SIGKILL);
                 }
             }
+            woken = self.sleep(owner, PollFlags::IN, limit.min(next_tick).saturating_sub(began.elapsed()))?;
         };
         Ok(Outcome { end, secs: began.elapsed().as_secs_f64(), disk_full: false, runaway, litter: Vec::new() })
     }
 
-    fn sleep(&self, owner: BorrowedFd, events: PollFlags, limit: Duration) -> io::Result<Woken> {
-        let mut polled = [PollFd::new(&self.deaths, PollFlags::IN), PollFd::new(&owner, events)];
+    fn sleep(&mut self, owner: BorrowedFd, events: PollFlags, limit: Duration) -> io::Result<Woken> {
+        let limit = self.spools.iter().filter_map(Spool::patience_left).fold(limit, Duration::min);
+        let mut polled = vec![PollFd::new(&self.deaths, PollFlags::IN), PollFd::new(&owner, events)];
+        polled.extend(self.spools.iter().flat_map(Spool::awaited));
         match poll(&mut polled, Timespec::try_from(limit).ok().as_ref()) {
             Ok(_) | Err(Errno::INTR) => {}
             Err(error) => return Err(error.into()),
         }
         _ = rustix::io::read(&self.deaths, &mut [0; size_of::<libc::signalfd_siginfo>()]);
-        Ok(match polled[1].revents() {
+        let from_owner = polled[1].revents();
+        self.spools.iter_mut().for_each(Spool::step);
+        Ok(match from_owner {
             events if events.is_empty() => Woken::TimeOrDeath,
             events if events.contains(PollFlags::HUP) => Woken::OwnerGone,
             _ => Woken::Stop,
         })
     }
 
-    fn ask_to_end(&self, owner: BorrowedFd) -> io::Result<()> {
+    fn ask_to_end(&mut self, owner: BorrowedFd) -> io::Result<()> {
         if self.namespaced {
             _ = kill_process_group(Pid::INIT, Signal::TERM);
         } else {

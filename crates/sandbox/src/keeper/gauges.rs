@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::fs;
 use std::time::{Duration, Instant};
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process_group, setrlimit};
 
-use crate::limits::thread_ceiling;
+use crate::limits::{own_oom_kills, thread_ceiling};
 
 /// More processes than this at once are taken for a fork without end.
 const MAX_PROCESSES: u64 = 4096;
@@ -15,6 +15,7 @@ pub(super) struct Process {
     pub(super) id: i32,
     pub(super) group: i32,
     parent: i32,
+    session: i32,
     threads: u64,
 }
 
@@ -25,7 +26,7 @@ impl Process {
         let after_name = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
         let fields: Vec<_> = after_name.split_whitespace().collect();
         let field = |index: usize| fields.get(index)?.parse::<i32>().ok();
-        Some(Self { id, parent: field(1)?, group: field(2)?, threads: field(17)?.try_into().ok()? })
+        Some(Self { id, parent: field(1)?, group: field(2)?, session: field(3)?, threads: field(17)?.try_into().ok()? })
     }
 
     fn all() -> impl Iterator<Item = Self> {
@@ -43,6 +44,13 @@ pub(super) fn children(of: i32) -> Box<dyn Iterator<Item = Process>> {
         }
         // Not every kernel has that list.
         Err(_) => Box::new(Process::all().filter(move |process| process.parent == of)),
+    }
+}
+
+/// Kills what a dead keeper left in its session. The keeper must not be reaped yet, so that the id is still its own.
+pub(crate) fn kill_session(keeper: Pid) {
+    for process in Process::all().filter(|process| process.session == keeper.as_raw_pid()) {
+        _ = Pid::from_raw(process.group).map(|group| kill_process_group(group, Signal::KILL));
     }
 }
 
@@ -90,7 +98,7 @@ impl Crowd {
     }
 }
 
-/// The machine's count of processes killed for lack of memory, at a recent moment.
+/// The count of processes killed for lack of memory, at a recent moment: in this cgroup, or else on the machine.
 #[derive(Default)]
 pub(super) struct OomKills(Option<(Instant, Option<u64>)>);
 
@@ -108,6 +116,7 @@ impl OomKills {
     }
 
     fn count() -> Option<u64> {
-        fs::read_to_string("/proc/vmstat").ok()?.lines().find_map(|line| line.strip_prefix("oom_kill ")?.parse().ok())
+        let counts = own_oom_kills().or_else(|| fs::read_to_string("/proc/vmstat").ok())?;
+        counts.lines().find_map(|line| line.strip_prefix("oom_kill ")?.parse().ok())
     }
 }
