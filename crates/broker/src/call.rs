@@ -1,5 +1,6 @@
 //! What the engine asks of a broker, wherever that broker runs.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crucible_manifest::JobTemplate;
@@ -12,10 +13,20 @@ use serde::{Deserialize, Serialize};
 /// When a call returns, the caller's state folder holds its log and its artifact, under the call's id.
 /// The log grows there while the call lasts.
 pub trait Broker: Send + Sync {
+    /// Looks at the toolchain anew. Builds and jobs belong to the substrate that this last returned.
     fn substrate(&self) -> Result<Substrate, Fault>;
 
     /// Makes a candidate of the caller's store ready to run. Cheap if it already is.
     fn build(&self, id: Id, digest: Digest, watch: &Watch) -> Result<Build, Fault>;
+
+    /// Makes the next [`Self::build`] of this digest start from nothing but its sources.
+    fn forget_build(&self, _digest: Digest) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    /// Names the builds that must not be freed to make room, in place of those that this caller named before. They
+    /// need not exist yet.
+    fn keep_builds(&self, _digests: &[Digest]) {}
 
     /// Runs one job. If a job with this id is running or has finished, answers with that one's result instead.
     fn run(&self, call: &Call, watch: &Watch) -> Result<Measurement, Fault>;
@@ -36,6 +47,9 @@ pub struct Call {
     /// Two runs of a task with the same value are compared with each other, and so should get the same GPUs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pair: Option<Id>,
+    /// The only paths of the candidate that the job sees. With any list it sees no build, and needs none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inputs: Option<Vec<String>>,
 }
 
 /// The caller's hold on a call in progress.
@@ -98,10 +112,14 @@ pub enum Origin {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Substrate {
     /// Covers all that can change what a job measures: the machine or cluster, GPU model and driver, the base image
-    /// as resolved, isolation, `network`, the values of `pass_env` and the output of `fingerprint_cmd`.
+    /// as resolved, isolation, `network`, the toolchain and the output of `fingerprint_cmd`.
     pub identity: Digest,
-    /// Covers what can only make a job fail, apart from the deadline: memory, `writable`, `readable`.
+    /// Covers what can only make a job fail, apart from the deadline: memory, ulimits, `writable`, `readable`, the text
+    /// of `PATH`, the locale.
     pub limits: Digest,
+    /// The toolchain's parts, each with a short description, for telling a person what has changed. It holds no secret.
+    #[serde(default)]
+    pub toolchain: BTreeMap<String, String>,
     pub deadline: Duration,
     /// `namespaces`, `landlock`, `none` or `kubernetes`.
     pub isolation: String,

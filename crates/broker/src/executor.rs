@@ -20,6 +20,17 @@ pub trait Executor: Send + Sync {
     /// Whether this executor built the digest and the result is still there.
     fn is_built(&self, digest: Digest) -> Result<bool, Fault>;
 
+    /// Whether it takes jobs that need the digest's build. It may have freed that build itself, and make it again.
+    fn has_ever_built(&self, digest: Digest) -> Result<bool, Fault> {
+        self.is_built(digest)
+    }
+
+    /// See [`crate::Broker::forget_build`].
+    fn forget_build(&self, digest: Digest) -> Result<(), Fault>;
+
+    /// See [`crate::Broker::keep_builds`]. An executor that frees no build has nothing to do.
+    fn keep_builds(&self, _digests: &[Digest]) {}
+
     /// Builds the candidate unless it is built. A failed build is not remembered.
     fn build(&self, order: &BuildOrder, watch: &Watch) -> Result<Build, Fault>;
 
@@ -47,6 +58,10 @@ pub struct Job<'a> {
     pub case: Option<&'a str>,
     /// See [`crate::Call::pair`].
     pub pair: Option<Id>,
+    /// See [`crate::Call::inputs`].
+    pub inputs: Option<&'a [String]>,
+    /// See [`crate::Call::exclusive`].
+    pub exclusive: bool,
     pub template: &'a JobTemplate,
     /// The shorter of the template's timeout and the deadline, counted from the start of the command.
     pub limit: Duration,

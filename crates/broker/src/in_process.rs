@@ -77,8 +77,8 @@ impl InProcess {
         let Setup { state, executor, served, .. } = &self.setup;
         let (template, substrate) = (self.template(&call.job)?, self.settings()?);
         if let Some((earlier, result)) = substrate.detached.then(|| self.receipt(call.id)).flatten() {
-            let same_job = (earlier.digest, &earlier.task, &earlier.case, &earlier.job)
-                == (call.digest, &call.task, &call.case, &call.job);
+            let same_job = (earlier.digest, &earlier.task, &earlier.case, &earlier.job, &earlier.inputs)
+                == (call.digest, &call.task, &call.case, &call.job, &call.inputs);
             executor.release(call.id);
             return if same_job { result } else { Err(Fault::Rejected(format!("{} names another job", call.id))) };
         }
@@ -86,7 +86,7 @@ impl InProcess {
             let (job, wanted, offered) = (&call.job, template.gpus, substrate.max_gpus);
             return Err(Fault::Rejected(format!("job `{job}` needs {wanted} GPUs, and max_gpus is {offered}")));
         }
-        if *served && !executor.is_built(call.digest)? {
+        if *served && call.inputs.is_none() && !executor.has_ever_built(call.digest)? {
             return Err(Fault::Rejected(format!("this broker has not built {}", call.digest)));
         }
         let job = Job {
@@ -95,6 +95,8 @@ impl InProcess {
             task: &call.task,
             case: call.case.as_deref(),
             pair: call.pair,
+            inputs: call.inputs.as_deref(),
+            exclusive: call.exclusive,
             template,
             limit: substrate.limit(template),
             log: state.job_log(call.id),
@@ -131,6 +133,16 @@ impl Broker for InProcess {
     fn build(&self, id: Id, digest: Digest, watch: &Watch) -> Result<Build, Fault> {
         let order = BuildOrder { id, digest, limit: self.settings()?.deadline, log: self.setup.state.job_log(id) };
         self.setup.executor.build(&order, watch)
+    }
+
+    fn forget_build(&self, digest: Digest) -> Result<(), Fault> {
+        // Which build that is depends on the fingerprint.
+        self.settings()?;
+        self.setup.executor.forget_build(digest)
+    }
+
+    fn keep_builds(&self, digests: &[Digest]) {
+        self.setup.executor.keep_builds(digests);
     }
 
     fn run(&self, call: &Call, watch: &Watch) -> Result<Measurement, Fault> {

@@ -5,10 +5,9 @@ mod executor;
 mod in_process;
 mod keys;
 mod receipts;
-mod watchdog;
 
 pub use call::{Broker, Build, Call, Fault, Origin, Substrate, Watch};
+pub use crucible_sandbox::run_bounded;
 pub use executor::{BuildOrder, Executor, Job};
 pub use in_process::{Fingerprint, InProcess, Setup};
 pub use keys::Keys;
-pub use watchdog::run_bounded;

@@ -10,11 +10,13 @@ use std::time::Duration;
 use crucible_broker::{Broker, Build, Call, Fault, Substrate, Watch};
 use crucible_manifest::Templates;
 use crucible_trees::{Store, TreeId};
-use crucible_types::{Digest, Id, Measurement, Out, StateDir, Token, guard};
+use crucible_types::{Digest, Id, Measurement, Out, StateDir, Stop, Token, guard};
 use tokio::runtime::Runtime;
 use tokio_util::sync::CancellationToken;
 
-use crate::wire::{Base64, BuildRequest, Cancel, Describe, Done, FetchLog, Follow, Reply, TaskRequest, Upload};
+use crate::wire::{
+    Base64, BuildRequest, Cancel, Describe, Done, FetchLog, Follow, ForgetBuild, KeepBuilds, Reply, TaskRequest, Upload,
+};
 use attendance::Attendance;
 use link::Link;
 
@@ -64,6 +66,8 @@ pub struct Remote {
     runtime: Runtime,
     /// What the broker offered when it last agreed with this engine.
     terms: Mutex<Option<Digest>>,
+    /// The name under which the broker files the builds that it keeps for this engine.
+    owner: Id,
 }
 
 impl Remote {
@@ -77,7 +81,7 @@ impl Remote {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
         let runtime =
             runtime.map_err(|error| Fault::Transport(format!("cannot start the broker's client: {error}")))?;
-        Ok(Self { config, link, reattach: patience.reattach, runtime, terms: Mutex::default() })
+        Ok(Self { config, link, reattach: patience.reattach, runtime, terms: Mutex::default(), owner: Id::random() })
     }
 
     /// A job's log from `offset` on. While the job runs and has printed no more, this waits a few seconds for it.
@@ -147,6 +151,27 @@ impl Remote {
         })
     }
 
+    /// Without the source, a digest that the broker has already is still good.
+    fn source_of(&self, digest: Digest) -> Option<TreeId> {
+        self.config.store.candidate(digest).ok().map(|candidate| candidate.source)
+    }
+
+    /// Sends the request, and sends it again after the source tree if the broker wants that first.
+    async fn with_source(
+        &self,
+        job: &Attendance<'_>,
+        tree: Option<TreeId>,
+        send: impl AsyncFn() -> Result<Reply, Fault>,
+    ) -> Result<Reply, Fault> {
+        match (send().await?, tree) {
+            (Reply::Wanted { objects }, Some(tree)) => {
+                self.upload(job, tree, objects).await?;
+                send().await
+            }
+            (reply, _) => Ok(reply),
+        }
+    }
+
     async fn upload(&self, job: &Attendance<'_>, tree: TreeId, mut wanted: Vec<Digest>) -> Result<(), Fault> {
         while !wanted.is_empty() {
             let bundle = self.config.store.send(&wanted);
@@ -169,15 +194,10 @@ impl Broker for Remote {
     }
 
     fn build(&self, id: Id, digest: Digest, watch: &Watch) -> Result<Build, Fault> {
-        // Without the source, a digest that the broker has already is still good.
-        let tree = self.config.store.candidate(digest).ok().map(|candidate| candidate.source);
+        let tree = self.source_of(digest);
         let request = BuildRequest { digest: Some(digest), tree, id: Some(id), follow: Some(Follow::default()) };
         self.attend(id, watch, async |job| {
-            let mut reply = job.start(&request).await?;
-            if let (Reply::Wanted { objects }, Some(tree)) = (&mut reply, tree) {
-                self.upload(job, tree, std::mem::take(objects)).await?;
-                reply = job.start(&request).await?;
-            }
+            let reply = self.with_source(job, tree, async || job.start(&request).await).await?;
             match job.until_done(reply).await? {
                 Done::Build(build) => Ok(build),
                 Done::Task(_) => Err(Fault::Rejected(format!("the id {id} names a task, not a build"))),
@@ -185,13 +205,43 @@ impl Broker for Remote {
         })
     }
 
+    fn forget_build(&self, digest: Digest) -> Result<(), Fault> {
+        let tree = self.source_of(digest);
+        self.attend(Id::random(), &Watch::quiet(Stop::default()), async |job| {
+            match self.with_source(job, tree, async || job.insist(&ForgetBuild { digest, tree }).await).await? {
+                Reply::Noted => Ok(()),
+                other => Err(other.into_fault()),
+            }
+        })
+    }
+
+    fn keep_builds(&self, digests: &[Digest]) {
+        let request = KeepBuilds { owner: self.owner, digests: digests.to_vec() };
+        // A broker that cannot be told may free them, and then builds them again when they are needed.
+        let _ = self.runtime.block_on(self.link.call(&request, None));
+    }
+
     fn run(&self, call: &Call, watch: &Watch) -> Result<Measurement, Fault> {
-        let Call { id, digest, task, case, job, exclusive, pair } = call.clone();
+        let Call { id, digest, task, case, job, exclusive, pair, inputs } = call.clone();
+        // Only a job with `inputs` may come without a build, which would have brought the source.
+        let tree = inputs.as_ref().and_then(|_| self.source_of(digest));
         self.attend(id, watch, async |attendance| {
             let (terms, follow) = (Some(self.terms().await?), Some(Follow::default()));
-            let request =
-                TaskRequest { digest, task, case, job, id: Some(id.to_string()), exclusive, pair, terms, follow };
-            let Done::Task(measurement) = attendance.until_done(attendance.start(&request).await?).await? else {
+            let request = TaskRequest {
+                digest,
+                task,
+                case,
+                job,
+                id: Some(id.to_string()),
+                exclusive,
+                pair,
+                inputs,
+                tree,
+                terms,
+                follow,
+            };
+            let reply = self.with_source(attendance, tree, async || attendance.start(&request).await).await?;
+            let Done::Task(measurement) = attendance.until_done(reply).await? else {
                 return Err(Fault::Rejected(format!("the id {id} names a build, not a task")));
             };
             if let Out::Trace(size) = measurement.out {

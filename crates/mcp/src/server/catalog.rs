@@ -5,7 +5,8 @@ use rmcp::model::{JsonObject, Tool, ToolAnnotations};
 use schemars::JsonSchema;
 
 use crate::wire::{
-    Attach, BuildRequest, Cancel, Describe, FetchLog, FetchTrace, ListJobs, Request, Shorthand, TaskRequest, Upload,
+    Attach, BuildRequest, Cancel, Describe, FetchLog, FetchTrace, ForgetBuild, KeepBuilds, ListJobs, Request,
+    Shorthand, TaskRequest, Upload,
 };
 
 pub(super) const INSTRUCTIONS: &str = "Builds code candidates and runs the broker's own job templates on them. Call \
@@ -70,6 +71,8 @@ pub(super) fn tools(templates: &Templates) -> Vec<Tool> {
             "For engines. Stores part of a source tree, and answers with the objects that are still `wanted`.",
         ),
         reads::<Describe>("For engines. Returns the broker's substrate, caps, templates and reference."),
+        acts::<ForgetBuild>("For engines. Makes the next build of a digest start from nothing but its sources."),
+        acts::<KeepBuilds>("For engines. Names the builds that the broker must not free to make room."),
     ]);
     tools
 }

@@ -1,5 +1,6 @@
 //! Checks what callers ask for against what this broker offers, and turns it into jobs. Every method may block.
 
+use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -12,12 +13,17 @@ use crucible_types::{Digest, Id, StateDir, excerpt, guard};
 use super::job::{Order, Ticket, Work};
 use super::jobs::Jobs;
 use super::memo::Key;
-use crate::wire::{self, BuildRequest, Description, Loan, Reply, TaskRequest, TemplateSummary, Upload};
+use crate::wire::{
+    self, BuildRequest, Description, ForgetBuild, KeepBuilds, Loan, Reply, TaskRequest, TemplateSummary, Upload,
+};
 
 /// A name travels in one environment variable, and is held in memory while its job waits.
 const MAX_TASK_NAME: usize = 32 << 10;
 /// The memo is consulted only with a view of the substrate that is younger than this.
 const FRESH_FOR: Duration = Duration::from_secs(10);
+/// An engine that is killed never withdraws its list of builds to keep, so only this many of the newest lists count.
+const MAX_KEEPERS: usize = 16;
+const MAX_KEPT: usize = 64;
 
 /// Snapshots the broker's own `[repo].path` into its store.
 pub type OwnCandidate = Box<dyn Fn() -> Result<TreeId, Fault> + Send + Sync>;
@@ -42,6 +48,8 @@ pub(super) struct Desk {
     pub(super) config: ServerConfig,
     pub(super) jobs: Arc<Jobs>,
     survey: Mutex<Survey>,
+    /// The builds that each engine wants kept, the newest list first.
+    kept: Mutex<VecDeque<KeepBuilds>>,
     /// The scope of callers without a loan. It keeps the names of their runs apart from those of earlier servers.
     scope: Id,
 }
@@ -60,8 +68,9 @@ pub(super) struct Caller {
     pub(super) loan: Loan,
 }
 
-pub(super) enum BuildAnswer {
+pub(super) enum Admission {
     Started(Digest, Ticket),
+    /// These objects of the source tree must be uploaded first.
     Wanted(Vec<Digest>),
 }
 
@@ -77,7 +86,7 @@ impl Desk {
     pub(super) fn open(config: ServerConfig, runtime: tokio::runtime::Handle) -> Result<Self, Fault> {
         let survey = Survey::take(&config)?;
         let jobs = Jobs::new(config.broker.clone(), config.state.clone(), &survey.substrate, runtime);
-        Ok(Self { config, jobs, survey: Mutex::new(survey), scope: Id::random() })
+        Ok(Self { config, jobs, survey: Mutex::new(survey), kept: Mutex::default(), scope: Id::random() })
     }
 
     fn survey(&self, max_age: Duration) -> Result<Survey, Fault> {
@@ -110,39 +119,77 @@ impl Desk {
         Ok(Reply::Wanted { objects: self.config.store.wanted(tree).map_err(store_fault)? })
     }
 
-    pub(super) fn build(&self, request: &BuildRequest, caller: Caller) -> Result<BuildAnswer, Fault> {
+    /// Makes the digest known, if its source tree is here. Returns the objects of that tree that are not.
+    fn learn(&self, digest: Digest, tree: Option<TreeId>) -> Result<Vec<Digest>, Fault> {
+        let ServerConfig { store, broker, .. } = &self.config;
+        if store.candidate(digest).is_ok() {
+            return Ok(Vec::new());
+        }
+        match tree {
+            Some(tree) if digest == self.candidate(tree).digest() => {
+                let wanted = store.wanted(tree).map_err(store_fault)?;
+                if wanted.is_empty() {
+                    store.put_candidate(&self.candidate(tree)).map_err(store_fault)?;
+                }
+                Ok(wanted)
+            }
+            _ if broker.is_built(digest)? => Ok(Vec::new()),
+            Some(_) => {
+                let cause = "its reference or its recipe is not the broker's";
+                Err(Fault::Rejected(format!("this broker has never built {digest}, and cannot: {cause}")))
+            }
+            None => Err(not_built(digest)),
+        }
+    }
+
+    pub(super) fn forget_build(&self, request: &ForgetBuild) -> Result<Reply, Fault> {
+        let objects = self.learn(request.digest, request.tree)?;
+        if !objects.is_empty() {
+            return Ok(Reply::Wanted { objects });
+        }
+        self.config.broker.forget_build(request.digest).map(|()| Reply::Noted)
+    }
+
+    pub(super) fn keep_builds(&self, request: KeepBuilds) -> Result<Reply, Fault> {
+        if request.digests.len() > MAX_KEPT {
+            return Err(Fault::Rejected(format!("a caller can have at most {MAX_KEPT} builds kept")));
+        }
+        let mut kept = guard(&self.kept);
+        kept.retain(|list| list.owner != request.owner);
+        if !request.digests.is_empty() {
+            kept.push_front(request);
+            kept.truncate(MAX_KEEPERS);
+        }
+        let all: Vec<_> = kept.iter().flat_map(|list| list.digests.iter().copied()).collect();
+        self.config.broker.keep_builds(&all);
+        Ok(Reply::Noted)
+    }
+
+    pub(super) fn build(&self, request: &BuildRequest, caller: Caller) -> Result<Admission, Fault> {
         let ServerConfig { store, broker, own_candidate, .. } = &self.config;
         let Caller { traceparent, loan } = caller;
-        let digest = match (request.digest.or(loan.candidate.filter(|_| request.tree.is_none())), request.tree) {
-            (Some(digest), _) if store.candidate(digest).is_ok() => digest,
-            (digest, Some(tree)) if digest.is_none_or(|digest| digest == self.candidate(tree).digest()) => {
-                let wanted = store.wanted(tree).map_err(store_fault)?;
-                if !wanted.is_empty() {
-                    return Ok(BuildAnswer::Wanted(wanted));
-                }
-                store.put_candidate(&self.candidate(tree)).map_err(store_fault)?
-            }
-            (Some(digest), _) if broker.is_built(digest)? => digest,
-            (Some(digest), Some(_)) => {
-                let cause = "its reference or its recipe is not the broker's";
-                return Err(Fault::Rejected(format!("this broker has never built {digest}, and cannot: {cause}")));
-            }
-            (Some(digest), None) => return Err(not_built(digest)),
-            (None, _) => store.put_candidate(&self.candidate(own_candidate()?)).map_err(store_fault)?,
+        let digest = match request.digest.or(request.tree.map(|tree| self.candidate(tree).digest())).or(loan.candidate)
+        {
+            Some(digest) => digest,
+            None => store.put_candidate(&self.candidate(own_candidate()?)).map_err(store_fault)?,
         };
+        let wanted = self.learn(digest, request.tree)?;
+        if !wanted.is_empty() {
+            return Ok(Admission::Wanted(wanted));
+        }
         let id = request.id.unwrap_or_else(|| Id::derived(&("build", digest)));
         // A compiler would disturb an exclusive job, but finding an earlier build need not wait for one.
         let demand = (!broker.is_built(digest)?).then_some(Demand::BUILD);
         let ticket = self.jobs.submit(Order { work: Work::Build(id, digest), demand, traceparent }, false)?;
-        Ok(BuildAnswer::Started(digest, ticket))
+        Ok(Admission::Started(digest, ticket))
     }
 
     fn candidate(&self, source: TreeId) -> Candidate {
         Candidate { source, reference: self.config.reference, recipe: self.config.templates.build.clone() }
     }
 
-    pub(super) fn run(&self, request: TaskRequest, caller: Caller) -> Result<Ticket, Fault> {
-        let TaskRequest { digest, task, case, job, id, exclusive, pair, terms, follow: _ } = request;
+    pub(super) fn run(&self, request: TaskRequest, caller: Caller) -> Result<Admission, Fault> {
+        let TaskRequest { digest, task, case, job, id, exclusive, pair, inputs, tree, terms, follow: _ } = request;
         let Caller { traceparent, loan } = caller;
         let (memoized, scope) = (id.is_none(), loan.scope.unwrap_or(self.scope));
         let survey = self.survey(if memoized { FRESH_FOR } else { Duration::MAX })?;
@@ -156,20 +203,24 @@ impl Desk {
         if case.as_ref().is_some_and(|case| case.len() > MAX_TASK_NAME || case.contains('\0')) {
             return Err(Fault::Rejected(format!("a case must have at most {MAX_TASK_NAME} bytes, and no NUL")));
         }
-        // The broker proper checks this too, but only after the job has waited for its turn.
-        if self.config.store.candidate(digest).is_err() && !self.config.broker.is_built(digest)? {
-            return Err(not_built(digest));
+        let wanted = self.learn(digest, tree)?;
+        if !wanted.is_empty() {
+            return Ok(Admission::Wanted(wanted));
         }
+        let part = self.config.store.narrow(digest, inputs.as_deref(), template.reference.as_deref());
+        let part = part.map_err(store_fault)?;
         let id = match id {
-            Some(text) => text.parse().unwrap_or_else(|_| Id::derived(&(scope, text, digest, &task, &case, &job))),
+            Some(text) => {
+                text.parse().unwrap_or_else(|_| Id::derived(&(scope, text, digest, &task, &case, &job, &inputs)))
+            }
             None => Id::random(),
         };
         let keys = Keys::of_job(template, &survey.substrate, None).for_task(&task, case.as_deref());
-        let call = Call { id, digest, task, case, job, exclusive, pair };
-        let key = Key::new(&call, keys, scope);
+        let call = Call { id, digest, task, case, job, exclusive, pair, inputs };
+        let key = Key::new(&call, part, keys, scope);
         let demand = Some(Demand::job(template.gpus, exclusive));
         let order = Order { work: Work::Task(call, key), demand, traceparent };
-        self.jobs.submit(order, memoized)
+        self.jobs.submit(order, memoized).map(|ticket| Admission::Started(digest, ticket))
     }
 
     fn template(&self, job: &str, substrate: &Substrate) -> Result<&JobTemplate, Fault> {
@@ -197,6 +248,7 @@ fn store_fault(error: crucible_trees::Error) -> Fault {
     use crucible_trees::Error::{Limit, Refused};
     match error {
         Refused { .. } | Limit { .. } => Fault::Rejected(error.to_string()),
+        _ if error.is_callers_mistake() => Fault::Rejected(error.to_string()),
         _ => Fault::Transport(format!("the broker's store failed: {error}")),
     }
 }

@@ -17,12 +17,12 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::time::{Instant, timeout};
 
-use super::desk::{BuildAnswer, Caller, Desk};
+use super::desk::{Admission, Caller, Desk};
 use super::job::{State, Ticket};
 use super::{catalog, files, report};
 use crate::wire::{
-    Attach, BuildRequest, CLIENT_NAME, Cancel, Describe, FetchLog, FetchTrace, Follow, ListJobs, Reply, Request,
-    Shorthand, TaskRequest, Upload,
+    Attach, BuildRequest, CLIENT_NAME, Cancel, Describe, FetchLog, FetchTrace, Follow, ForgetBuild, KeepBuilds,
+    ListJobs, Reply, Request, Shorthand, TaskRequest, Upload,
 };
 
 /// The longest that a caller who asked for news is left without any.
@@ -80,6 +80,8 @@ impl Handler {
             FetchLog::TOOL => self.fetch_log(parse(arguments)?).await,
             FetchTrace::TOOL => self.at_desk(|desk| files::trace(&desk.config.state, parse(arguments)?)).await,
             Upload::TOOL => self.at_desk(|desk| desk.upload(parse(arguments)?)).await,
+            ForgetBuild::TOOL => self.at_desk(|desk| desk.forget_build(&parse(arguments)?)).await,
+            KeepBuilds::TOOL => self.at_desk(|desk| desk.keep_builds(parse(arguments)?)).await,
             ListJobs::TOOL => self.at_desk(|desk| parse(arguments).map(|ListJobs {}| desk.list())).await,
             Describe::TOOL => self.at_desk(|desk| parse(arguments).and_then(|Describe {}| desk.describe())).await,
             _ => {
@@ -87,8 +89,19 @@ impl Handler {
                 let catalog::ShorthandTool { job, exclusive, .. } = catalog::shorthand(tool).ok_or_else(unknown)?;
                 let Shorthand { digest, id } = parse(arguments)?;
                 let (task, job) = (job.to_owned(), job.to_owned());
-                let request =
-                    TaskRequest { digest, task, case: None, job, id, exclusive, pair: None, terms: None, follow: None };
+                let request = TaskRequest {
+                    digest,
+                    task,
+                    case: None,
+                    job,
+                    id,
+                    exclusive,
+                    pair: None,
+                    inputs: None,
+                    tree: None,
+                    terms: None,
+                    follow: None,
+                };
                 self.run(request, context).await
             }
         }
@@ -106,15 +119,17 @@ impl Handler {
     async fn build(&self, request: BuildRequest, context: &Context) -> Result<Reply, Fault> {
         let (follow, caller) = (request.follow.clone(), caller(context)?);
         match self.at_desk(move |desk| desk.build(&request, caller)).await? {
-            BuildAnswer::Wanted(objects) => Ok(Reply::Wanted { objects }),
-            BuildAnswer::Started(digest, ticket) => self.attend(digest, ticket, follow, context).await,
+            Admission::Wanted(objects) => Ok(Reply::Wanted { objects }),
+            Admission::Started(digest, ticket) => self.attend(digest, ticket, follow, context).await,
         }
     }
 
     async fn run(&self, request: TaskRequest, context: &Context) -> Result<Reply, Fault> {
-        let (digest, follow, caller) = (request.digest, request.follow.clone(), caller(context)?);
-        let ticket = self.at_desk(|desk| desk.run(request, caller)).await?;
-        self.attend(digest, ticket, follow, context).await
+        let (follow, caller) = (request.follow.clone(), caller(context)?);
+        match self.at_desk(|desk| desk.run(request, caller)).await? {
+            Admission::Wanted(objects) => Ok(Reply::Wanted { objects }),
+            Admission::Started(digest, ticket) => self.attend(digest, ticket, follow, context).await,
+        }
     }
 
     /// Answers with the job's news if the caller follows it, and otherwise with its end.

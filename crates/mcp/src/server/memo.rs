@@ -19,8 +19,9 @@ pub(super) struct Memo {
 pub(super) struct Key(Digest);
 
 impl Key {
-    pub(super) fn new(call: &Call, keys: Keys, scope: Id) -> Self {
-        Self(Digest::of_json(&(call.digest, keys.identity, keys.limits, call.exclusive, scope)))
+    /// `part` names what the call sees of its candidate.
+    pub(super) fn new(call: &Call, part: Digest, keys: Keys, scope: Id) -> Self {
+        Self(Digest::of_json(&(part, keys.identity, keys.limits, call.exclusive, scope)))
     }
 }
 

@@ -12,12 +12,12 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 pub(crate) use reply::{Description, Done, LiveJob, Outcome, Progress, Reply, Report, TemplateSummary};
 pub(crate) use request::{
-    Attach, BuildRequest, Cancel, Describe, FetchLog, FetchTrace, Follow, ListJobs, Request, Shorthand, TaskRequest,
-    Upload,
+    Attach, BuildRequest, Cancel, Describe, FetchLog, FetchTrace, Follow, ForgetBuild, KeepBuilds, ListJobs, Request,
+    Shorthand, TaskRequest, Upload,
 };
 
 /// Raised whenever an engine and a broker of different versions would misread each other.
-pub(crate) const VERSION: u32 = 2;
+pub(crate) const VERSION: u32 = 3;
 
 /// The name under which our own client introduces itself.
 pub(crate) const CLIENT_NAME: &str = "crucible";

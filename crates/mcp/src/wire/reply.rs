@@ -63,6 +63,8 @@ pub(crate) enum Reply {
         id: Id,
     },
     Described(Box<Description>),
+    /// The broker has done as it was told, and has nothing to tell.
+    Noted,
 }
 
 /// A job that ran to its end, for a caller that is not an engine.

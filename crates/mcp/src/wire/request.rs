@@ -32,6 +32,8 @@ tools! {
     Attach => "attach_job",
     Upload => "upload_tree",
     Describe => "describe_broker",
+    ForgetBuild => "forget_build",
+    KeepBuilds => "keep_builds",
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -70,11 +72,38 @@ pub(crate) struct TaskRequest {
     /// 16 hexadecimal digits. Two runs of a task that give the same ones get the same GPUs, where that can be chosen.
     #[schemars(with = "Option<String>")]
     pub(crate) pair: Option<Id>,
+    /// The only paths of the candidate that the job sees. With any list it sees no build, and needs none.
+    pub(crate) inputs: Option<Vec<String>>,
+    /// The digest's source tree, in case the broker does not know the digest. See `upload_tree`.
+    #[schemars(with = "Option<String>")]
+    pub(crate) tree: Option<TreeId>,
     /// From `describe_broker`. The call is rejected if the broker's templates or substrate have changed since.
     #[schemars(with = "Option<String>")]
     pub(crate) terms: Option<Digest>,
     /// Answer with `progress` within seconds, instead of waiting for the end.
     pub(crate) follow: Option<Follow>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ForgetBuild {
+    /// A candidate, as `sha256:<hex>`.
+    #[schemars(with = "String")]
+    pub(crate) digest: Digest,
+    /// The digest's source tree, in case the broker does not know the digest. See `upload_tree`.
+    #[schemars(with = "Option<String>")]
+    pub(crate) tree: Option<TreeId>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct KeepBuilds {
+    /// 16 hexadecimal digits that name the caller. Its list replaces the one that it gave before.
+    #[schemars(with = "String")]
+    pub(crate) owner: Id,
+    /// At most 64 candidates, each as `sha256:<hex>`.
+    #[schemars(with = "Vec<String>")]
+    pub(crate) digests: Vec<Digest>,
 }
 
 /// The arguments of the tools that each stand for one template.

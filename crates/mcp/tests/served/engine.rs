@@ -192,3 +192,35 @@ fn a_stop_ends_running_and_waiting_jobs_for_good() {
     }
     assert_eq!(rig.runs(), 1);
 }
+
+#[test]
+fn a_job_with_inputs_needs_no_build_and_its_result_serves_every_digest_that_agrees() {
+    let rig = Rig::new();
+    let part = |digest| Call { inputs: Some(vec!["value".into()]), ..call(digest, "true") };
+    let first = rig.candidate();
+    rig.remote().run(&part(first), &quiet()).unwrap();
+    let is_cached = |digest| {
+        rig.tool("codegen_task", json!({ "digest": digest, "task": "true", "job": "sh", "inputs": ["value"] }))["cached"]
+            == true
+    };
+    rig.write("source/other", "1");
+    assert!(is_cached(rig.built()));
+    rig.write("source/value", "2");
+    assert!(!is_cached(rig.built()));
+}
+
+#[test]
+fn builds_are_forgotten_and_kept_for_each_engine() {
+    let rig = Rig::new();
+    let (one, other, first) = (rig.remote(), rig.remote(), rig.candidate());
+    for _ in 0..2 {
+        one.forget_build(first).unwrap();
+        assert!(matches!(one.build(Id::random(), first, &quiet()), Ok(Build::Ready { origin: Origin::Built, .. })));
+    }
+    rig.write("source/value", "2");
+    let second = rig.built();
+    one.keep_builds(&[first, second]);
+    other.keep_builds(&[first]);
+    one.keep_builds(&[second]);
+    assert_eq!(fs::read_to_string(rig.path("jobs/kept")).unwrap(), format!("{} {}", second.hex(), first.hex()));
+}

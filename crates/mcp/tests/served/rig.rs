@@ -43,7 +43,16 @@ pub(crate) fn wait_until(condition: impl Fn() -> bool) {
 }
 
 pub(crate) fn call(digest: Digest, task: &str) -> Call {
-    Call { id: Id::random(), digest, task: task.into(), case: None, job: "sh".into(), exclusive: false, pair: None }
+    Call {
+        id: Id::random(),
+        digest,
+        task: task.into(),
+        case: None,
+        job: "sh".into(),
+        exclusive: false,
+        pair: None,
+        inputs: None,
+    }
 }
 
 pub(crate) fn out_of(result: Result<Measurement, Fault>) -> String {
@@ -73,6 +82,7 @@ impl Rig {
         let mut substrate = Substrate {
             identity: Digest::of("here"),
             limits: Digest::of(""),
+            toolchain: Default::default(),
             deadline: Duration::from_secs(600),
             isolation: "none".into(),
             unguarded: Vec::new(),

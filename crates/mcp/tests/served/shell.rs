@@ -51,6 +51,15 @@ impl Executor for Shell {
         Ok(self.dir.join(digest.hex()).exists())
     }
 
+    fn forget_build(&self, digest: Digest) -> Result<(), Fault> {
+        _ = fs::remove_file(self.dir.join(digest.hex()));
+        Ok(())
+    }
+
+    fn keep_builds(&self, digests: &[Digest]) {
+        fs::write(self.dir.join("kept"), digests.iter().map(Digest::hex).collect::<Vec<_>>().join(" ")).unwrap();
+    }
+
     fn build(&self, order: &BuildOrder, watch: &Watch) -> Result<Build, Fault> {
         if self.is_built(order.digest)? {
             return Ok(Build::Ready { image: None, origin: Origin::Reused });
