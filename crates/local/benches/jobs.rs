@@ -56,6 +56,8 @@ fn main() -> Result<(), Box<dyn Error>> {
                 task: "bench",
                 case: None,
                 pair: None,
+                inputs: None,
+                exclusive: false,
                 template,
                 limit: Duration::MAX,
                 log,

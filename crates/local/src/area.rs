@@ -9,6 +9,7 @@ use crucible_sandbox::Isolation;
 use crucible_trees::remove_all;
 use crucible_types::Id;
 
+use crate::lock::{Hold, Lock, try_lock};
 use crate::site::Paths;
 
 /// In the state: a link to the state's area outside it.
@@ -55,6 +56,23 @@ pub(crate) fn lock_of(area: &Path, part: &str, name: impl std::fmt::Display) -> 
     area.join("locks").join(format!("{part}-{name}"))
 }
 
+/// Takes the recycled folder `area/part/number`, unless someone has it or it is retired.
+pub(crate) fn try_claim(area: &Path, part: &str, number: u32) -> io::Result<Option<Lock>> {
+    let Some(lock) = try_lock(&lock_of(area, part, number), Hold::Alone)? else { return Ok(None) };
+    if is_retired(&lock)? {
+        // Something may be writing there still, in which case a later claim removes the rest.
+        _ = remove_all(&area.join(part).join(number.to_string()));
+        return Ok(None);
+    }
+    Ok(Some(lock))
+}
+
+/// Whether a keeper was killed while its command had the folder of this lock. Processes of that command may live on and
+/// know the folder's path, so it is never used again.
+pub(crate) fn is_retired(lock: &Lock) -> io::Result<bool> {
+    Ok(lock.0.metadata()?.len() > 0)
+}
+
 /// Shared by all who have been given the folder for workspaces.
 pub(crate) fn work_lock(area: &Path) -> PathBuf {
     lock_of(area, WORK, "all")
@@ -66,7 +84,7 @@ pub(crate) fn bases() -> impl Iterator<Item = PathBuf> {
     ["/var/tmp", "/tmp"].into_iter().flat_map(fs::canonicalize).map(move |shared| shared.join(&name))
 }
 
-fn base() -> io::Result<PathBuf> {
+pub(crate) fn base() -> io::Result<PathBuf> {
     let is_own = |base: &PathBuf| {
         _ = DirBuilder::new().mode(0o700).create(base);
         fs::symlink_metadata(base)

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::{Duration, UNIX_EPOCH};
 
 use crucible_broker::{Build, BuildOrder, Fault, Origin, Watch};
 use crucible_sandbox::Io;
@@ -15,12 +16,14 @@ use crate::gpus::Lease;
 use crate::ground::Ground;
 use crate::host::{Host, Launch, shell_command};
 use crate::layout::Layout;
-use crate::lock::wait_for;
+use crate::lock::{Lock, wait_for};
 use crate::out::Log;
-use crate::site::Env;
-use crate::{layered, times};
+use crate::times::History;
+use crate::{gc, layered, times};
 
 const MAX_MESSAGE_BYTES: usize = 4000;
+/// By how much two readings of a sound clock may be out of order.
+const CLOCK_SLACK: Duration = Duration::from_secs(1);
 
 /// The build of one candidate on one host.
 pub(crate) struct Builder<'a> {
@@ -28,7 +31,8 @@ pub(crate) struct Builder<'a> {
     pub(crate) ground: &'a Ground,
     pub(crate) store: &'a Arc<Store>,
     pub(crate) candidate: &'a Candidate,
-    pub(crate) fingerprint: Option<Digest>,
+    /// Of the substrate, with its fingerprint.
+    pub(crate) identity: Digest,
 }
 
 impl Builder<'_> {
@@ -42,20 +46,41 @@ impl Builder<'_> {
         let places =
             [Some(&paths.checkout), paths.home.as_ref(), Some(&area.dir)].map(|path| path.map(|path| path.as_os_str()));
         let user = rustix::process::geteuid().as_raw();
-        Digest::of_json(&(what, self.host.identity, self.fingerprint, area.layered, places, user))
+        Digest::of_json(&(what, self.identity, area.layered, places, user))
+    }
+
+    /// The key of this candidate's first build.
+    fn first_key(&self) -> Digest {
+        self.key_of(self.candidate.build_digest())
+    }
+
+    fn key(&self) -> Digest {
+        let first = self.first_key();
+        self.shelf().renewed(first).unwrap_or(first)
     }
 
     pub(crate) fn find(&self) -> Result<Option<Built>, Fault> {
-        self.shelf().open(self.key_of(self.candidate.digest())).or_transport("open the built tree")
+        self.shelf().open(self.key()).or_transport("open the built tree")
+    }
+
+    pub(crate) fn has_ever_built(&self) -> bool {
+        self.shelf().was_ever_built(self.first_key()) || self.shelf().was_ever_built(self.key())
+    }
+
+    pub(crate) fn forget(&self) -> Result<(), Fault> {
+        self.shelf().forget(self.first_key()).or_transport("forget the build")?;
+        History::of(self.ground).map_or(Ok(()), |history| history.forget()).or_transport("forget the build")
     }
 
     pub(crate) fn build(&self, order: &BuildOrder, watch: &Watch) -> Result<Build, Fault> {
         let ready = |origin| Build::Ready { image: None, origin };
         let Some(command) = &self.candidate.recipe.install_cmd else { return Ok(ready(Origin::Reused)) };
-        let (shelf, key) = (self.shelf(), self.key_of(order.digest));
-        let draft = wait_for("another build of this candidate", watch, || match self.find()? {
-            Some(_) => Ok(Some(None)),
-            None => Ok(shelf.draft(key).or_transport("make a folder for the build")?.map(Some)),
+        let (shelf, key) = (self.shelf(), self.key());
+        let draft = wait_for("another build of this candidate", watch, || {
+            match shelf.open(key).or_transport("open the built tree")? {
+                Some(_) => Ok(Some(None)),
+                None => Ok(shelf.draft(key).or_transport("make a folder for the build")?.map(Some)),
+            }
         })?;
         let Some(mut draft) = draft else { return Ok(ready(Origin::Reused)) };
         let origin = match shelf.was_ever_built(key) {
@@ -64,7 +89,7 @@ impl Builder<'_> {
             ),
             false => Origin::Built,
         };
-        let failure = self.make(&mut draft, |layout| self.run(command, layout, order, watch))?;
+        let failure = self.make(&mut draft, |layout, stage| self.run(command, layout, stage, order, watch))?;
         Ok(failure.map_or(ready(origin), |message| Build::Failed { message }))
     }
 
@@ -72,7 +97,7 @@ impl Builder<'_> {
     fn make(
         &self,
         draft: &mut Draft,
-        run: impl FnOnce(Layout) -> Result<Option<String>, Fault>,
+        run: impl FnOnce(Layout, Option<&Lock>) -> Result<Option<String>, Fault>,
     ) -> Result<Option<String>, Fault> {
         const PREPARE: &str = "prepare the build";
         const KEEP: &str = "keep the built tree";
@@ -84,8 +109,8 @@ impl Builder<'_> {
         // A cache names paths, so each stage has its own. And it belongs to one history of file times.
         let shares_times = ground.writable().next().is_some();
         let succession = (!recipe.cache.is_empty()).then(|| self.key_of((recipe, number, shares_times)));
-        let previous =
-            succession.map_or(Ok(None), |succession| self.shelf().latest(succession)).or_transport(PREPARE)?;
+        let previous = self.cache_for(draft, succession).or_transport(PREPARE)?;
+        gc::make_room(&ground.area.dir, 0);
         let times = times::for_build(ground, store, *source, previous.as_ref()).or_transport(PREPARE)?;
 
         let layers;
@@ -101,7 +126,7 @@ impl Builder<'_> {
                 layered::for_build(ground, &layers, recipe, &draft.dir, previous)
             }
         };
-        if let Some(failure) = run(layout.or_transport(PREPARE)?)? {
+        if let Some(failure) = run(layout.or_transport(PREPARE)?, stage.as_ref().map(|stage| &stage.lock))? {
             return Ok(Some(failure));
         }
 
@@ -110,30 +135,50 @@ impl Builder<'_> {
             None => layered::trim(&draft.dir).map(|()| Vec::new()),
         };
         let changed = changed.or_transport(KEEP)?.into_iter().map(Into::into).collect();
-        let notes =
-            Notes { source: *source, times, stage: number, changed, parts: Vec::new(), tally: Tally::default() };
-        self.shelf().commit(draft, notes).or_transport(KEEP)?;
+        let (parts, tally, newest) = (Vec::new(), Tally::default(), UNIX_EPOCH);
+        let notes = Notes { source: *source, times, stage: number, changed, parts, tally, newest };
+        let bytes = self.shelf().commit(draft, notes).or_transport(KEEP)?;
         stage.map_or(Ok(()), |stage| stage.label(draft.key)).or_transport(KEEP)?;
         succession.inspect(|succession| self.shelf().set_latest(*succession, draft.key));
+        drop(previous);
+        gc::make_room(&ground.area.dir, bytes);
         Ok(None)
     }
 
+    /// The build whose cache this one starts from.
+    fn cache_for(&self, draft: &Draft, succession: Option<Digest>) -> std::io::Result<Option<Built>> {
+        let Some(succession) = succession.filter(|_| draft.key == self.first_key()) else { return Ok(None) };
+        // After the clock is set back, a new object file would look older than the program that it must be linked into.
+        let now = draft.dir.metadata()?.modified()?;
+        Ok(self.shelf().latest(succession)?.filter(|previous| previous.notes.newest <= now + CLOCK_SLACK))
+    }
+
     /// Returns what to say if the command failed.
-    fn run(&self, command: &str, layout: Layout, order: &BuildOrder, watch: &Watch) -> Result<Option<String>, Fault> {
+    fn run(
+        &self,
+        command: &str,
+        layout: Layout,
+        stage: Option<&Lock>,
+        order: &BuildOrder,
+        watch: &Watch,
+    ) -> Result<Option<String>, Fault> {
         let Self { host, ground, .. } = *self;
         let launch = Launch {
             layout,
             argv: shell_command(command),
-            env: Env::new(),
+            env: self.candidate.recipe.env.iter().map(|(name, value)| (name.into(), value.into())).collect(),
             pass_env: &host.profile.local.pass_env,
             network: self.candidate.recipe.network,
             gpus: Lease::default(),
+            turn: None,
+            stage,
             limit: Some(order.limit),
             background: false,
         };
         let mut log = Log::new(&order.log);
         let io = Io::Captured { stdin: &[], stdout: &mut log, stderr: None };
-        let outcome = host.with_slot(ground, |slot| host.run(ground, slot, launch, io, &watch.stop));
+        let outcome = host.with_slot(ground, None, |slot| host.run(ground, slot, launch, io, &watch.stop));
+        History::of(ground).inspect(|history| _ = history.note_end_of_command());
         let outcome = log.close(outcome)?;
         if outcome.disk_full {
             return Err(disk_full());

@@ -5,9 +5,10 @@ use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use crucible_trees::{FileTimes, TreeId, remove_all};
-use crucible_types::Digest;
+use crucible_types::{Digest, Id};
 use serde::{Deserialize, Serialize};
 
 use crate::area::lock_of;
@@ -29,25 +30,29 @@ pub(crate) struct Notes {
     /// What must be in the folder.
     pub(crate) parts: Vec<OsString>,
     pub(crate) tally: Tally,
+    /// The latest time of any file in the folder.
+    pub(crate) newest: SystemTime,
 }
 
 /// Enough to tell that files were removed from a build's folder or cut short, or that it has changed hands.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Tally {
     entries: u64,
-    bytes: u64,
+    pub(crate) bytes: u64,
     owner: u32,
 }
 
 impl Tally {
-    /// Counts what can be read, apart from the notes.
-    fn of(dir: &Path, parts: &[OsString]) -> Self {
+    /// Counts what can be read, apart from the notes, and finds the latest time in it.
+    fn of(dir: &Path, parts: &[OsString]) -> (Self, SystemTime) {
+        let mut newest = UNIX_EPOCH;
         let mut tally = Self { owner: fs::metadata(dir).map_or(0, |found| found.uid()), ..Self::default() };
         let mut unseen: Vec<_> = parts.iter().map(|part| dir.join(part)).collect();
         while let Some(folder) = unseen.pop() {
             for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
                 let Ok(found) = entry.metadata() else { continue };
                 tally.entries += 1;
+                newest = newest.max(found.modified().unwrap_or(UNIX_EPOCH));
                 if found.is_dir() {
                     unseen.push(entry.path());
                 } else {
@@ -55,7 +60,7 @@ impl Tally {
                 }
             }
         }
-        tally
+        (tally, newest)
     }
 }
 
@@ -82,12 +87,17 @@ impl Built {
 
     /// Looks at every file. A build that is not whole stops counting as one.
     pub(crate) fn verify(&self) -> bool {
-        let is_whole = Tally::of(&self.dir, &self.notes.parts) == self.notes.tally;
+        let is_whole = Tally::of(&self.dir, &self.notes.parts).0 == self.notes.tally;
         let is_there = self.is_there();
         if is_there && !is_whole {
-            _ = fs::remove_file(self.dir.join(NOTES));
+            self.discard();
         }
         is_there && is_whole
+    }
+
+    /// Makes it stop counting as a build.
+    pub(crate) fn discard(&self) {
+        _ = fs::remove_file(self.dir.join(NOTES));
     }
 
     pub(crate) fn changed(&self) -> Vec<PathBuf> {
@@ -115,7 +125,10 @@ impl Shelf<'_> {
     }
 
     fn in_use(&self, key: Digest) -> io::Result<Lock> {
-        lock::lock(&lock_of(self.area, "built", key.hex()), Hold::Shared)
+        let lock = lock::lock(&lock_of(self.area, "built", key.hex()), Hold::Shared)?;
+        // The lock's time is the build's last use, which decides only what is freed first.
+        _ = lock.0.set_modified(SystemTime::now());
+        Ok(lock)
     }
 
     pub(crate) fn open(&self, key: Digest) -> io::Result<Option<Built>> {
@@ -141,9 +154,10 @@ impl Shelf<'_> {
         Ok(Some(Draft { key, dir, committed: false, _locks: [turn, in_use] }))
     }
 
-    pub(crate) fn commit(&self, draft: &mut Draft, mut notes: Notes) -> io::Result<()> {
+    /// Returns the bytes in the build.
+    pub(crate) fn commit(&self, draft: &mut Draft, mut notes: Notes) -> io::Result<u64> {
         notes.parts = fs::read_dir(&draft.dir)?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<_>>()?;
-        notes.tally = Tally::of(&draft.dir, &notes.parts);
+        (notes.tally, notes.newest) = Tally::of(&draft.dir, &notes.parts);
         // After a power cut, notes beside files that never reached the disk would be measured as the candidate.
         sync_tree(&draft.dir)?;
         let unfinished = draft.dir.join("notes.new");
@@ -151,7 +165,7 @@ impl Shelf<'_> {
         fs::rename(unfinished, draft.dir.join(NOTES))?;
         draft.committed = true;
         fs::create_dir_all(self.memory())?;
-        File::create(self.memory().join(draft.key.hex())).map(drop)
+        File::create(self.memory().join(draft.key.hex())).map(|_| notes.tally.bytes)
     }
 
     /// Holds an empty file for each key that was ever built.
@@ -161,6 +175,21 @@ impl Shelf<'_> {
 
     pub(crate) fn was_ever_built(&self, key: Digest) -> bool {
         self.memory().join(key.hex()).exists()
+    }
+
+    /// The key that stands for `key` since its build was last forgotten, if it ever was.
+    pub(crate) fn renewed(&self, key: Digest) -> Option<Digest> {
+        fs::read(lock_of(self.area, "renewed", key.hex())).ok().map(|token| Digest::of_json(&(key, token)))
+    }
+
+    /// Jobs that use the old build go on with it, so the next one gets another key. No cache is handed on either.
+    pub(crate) fn forget(&self, key: Digest) -> io::Result<()> {
+        for entry in fs::read_dir(self.area.join("locks"))?.flatten() {
+            if entry.file_name().as_encoded_bytes().starts_with(b"latest-") {
+                remove_all(&entry.path())?;
+            }
+        }
+        fs::write(lock_of(self.area, "renewed", key.hex()), Id::random().to_string())
     }
 
     /// The newest build of a succession that hands on one compiler cache.

@@ -15,7 +15,7 @@ use crucible_sandbox::Access;
 use crucible_trees::{FileTimes, Mirror, Store, TreeId, remove_all};
 use crucible_types::{Digest, Id};
 
-use crate::area::lock_of;
+use crate::area::{self, lock_of};
 use crate::built::Built;
 use crate::cache;
 use crate::copy::{self, Recycler, beneath, look};
@@ -23,11 +23,14 @@ use crate::grants::{Grant, Kind};
 use crate::ground::Ground;
 use crate::layout::{self, Layout};
 use crate::lock::{Hold, Lock, try_lock};
+use crate::ready::Part;
 use crate::site::Paths;
 
 /// In a build's folder, a slot and a stage alike.
 const TREE: &str = "tree";
 const HOME: &str = "home";
+/// Each open mirror takes a file descriptor.
+const MAX_OPEN_MIRRORS: usize = 8;
 
 /// Adds links to the user's toolchains to a private home. With the network, package caches start empty instead.
 pub(crate) fn furnish_home(home: &Path, paths: &Paths, grants: &[Grant], network: bool) -> io::Result<()> {
@@ -58,10 +61,15 @@ fn layout_in(ground: &Ground, mounts: bool, tree: &Path, home: &Path) -> Layout 
     layout
 }
 
+/// Each part of a tree has a copy of its own, since turning the whole into a part and back would cost the whole.
+fn copy_name(whole: &str, paths: Option<&[String]>) -> String {
+    paths.map_or_else(|| whole.to_owned(), |paths| format!("{whole}-{}", Id::derived(&paths)))
+}
+
 /// The copies in one folder, which the caller has to itself.
 pub(crate) struct Copies {
     dir: PathBuf,
-    mirrors: Vec<(&'static str, Mirror)>,
+    mirrors: Vec<(String, Mirror)>,
     recycler: Recycler,
     has_bare_home: bool,
 }
@@ -71,18 +79,22 @@ impl Copies {
         Self { dir, mirrors: Vec::new(), recycler: Recycler::default(), has_bare_home: false }
     }
 
-    fn mirror(&mut self, name: &'static str, store: &Arc<Store>) -> io::Result<&mut Mirror> {
-        let place = self.mirrors.iter().position(|(known, _)| *known == name).unwrap_or(self.mirrors.len());
-        if place == self.mirrors.len() {
-            let opened = Mirror::open(Arc::clone(store), &self.dir.join(name)).map_err(io::Error::other)?;
-            self.mirrors.push((name, opened.ok_or(io::ErrorKind::ResourceBusy)?));
-        }
-        Ok(&mut self.mirrors[place].1)
+    fn mirror(&mut self, name: &str, store: &Arc<Store>) -> io::Result<&mut Mirror> {
+        let mirror = match self.mirrors.iter().position(|(known, _)| known == name) {
+            Some(place) => self.mirrors.remove(place).1,
+            None => {
+                let opened = Mirror::open(Arc::clone(store), &self.dir.join(name)).map_err(io::Error::other)?;
+                opened.ok_or(io::ErrorKind::ResourceBusy)?
+            }
+        };
+        self.mirrors.truncate(MAX_OPEN_MIRRORS - 1);
+        self.mirrors.insert(0, (name.to_owned(), mirror));
+        Ok(&mut self.mirrors[0].1)
     }
 
     fn reset(
         &mut self,
-        name: &'static str,
+        name: &str,
         store: &Arc<Store>,
         tree: TreeId,
         times: &FileTimes,
@@ -106,6 +118,7 @@ impl Copies {
         &mut self,
         scene: &Scene,
         reference: TreeId,
+        part: &Part,
         built: Option<&Built>,
     ) -> io::Result<(Layout, PathBuf)> {
         let Scene { ground, store, source, times, mounts, network } = *scene;
@@ -123,7 +136,7 @@ impl Copies {
                     self.has_bare_home = true;
                 }
                 self.recycler.lay(&bare, &home)?;
-                self.reset(TREE, store, source, times, &[])?
+                self.reset(&copy_name(TREE, part.inputs.as_deref()), store, source, times, &[])?
             }
         };
         // Under namespaces these are mounted in place.
@@ -134,7 +147,13 @@ impl Copies {
         if let Some(built) = built.filter(|_| !mounts) {
             layout.share(Access::Read, &Stage::dir(&ground.area.dir, built.notes.stage));
         }
-        let reference = self.reset("reference", store, reference, &FileTimes::default(), &[])?;
+        let reference = self.reset(
+            &copy_name("reference", part.reference.as_deref()),
+            store,
+            reference,
+            &FileTimes::default(),
+            &[],
+        )?;
         let reference = layout.lend("reference", Access::Read, &reference);
         Ok((layout, reference))
     }
@@ -157,7 +176,7 @@ pub(crate) struct Stage {
     copies: Copies,
     /// The file system's own time at the start of the build.
     began: (i64, i64),
-    _lock: Lock,
+    pub(crate) lock: Lock,
 }
 
 /// In a stage, the key of the build that it holds. Missing while it changes.
@@ -173,8 +192,8 @@ impl Stage {
     }
 
     fn try_claim(area: &Path, number: u32) -> io::Result<Option<Self>> {
-        let lock = try_lock(&lock_of(area, "stages", number), Hold::Alone)?;
-        Ok(lock.map(|lock| Self { number, copies: Copies::at(Self::dir(area, number)), began: (0, 0), _lock: lock }))
+        let lock = area::try_claim(area, "stages", number)?;
+        Ok(lock.map(|lock| Self { number, copies: Copies::at(Self::dir(area, number)), began: (0, 0), lock }))
     }
 
     pub(crate) fn claim_any(area: &Path) -> io::Result<Self> {
@@ -187,10 +206,12 @@ impl Stage {
     pub(crate) fn try_show(scene: &Scene, built: &Built) -> io::Result<Option<Lock>> {
         let (area, number) = (&scene.ground.area.dir, built.notes.stage);
         let dir = Self::dir(area, number);
-        let share = || {
-            Ok::<_, io::Error>(
-                try_lock(&lock_of(area, "stages", number), Hold::Shared)?.filter(|_| Self::holds(&dir, built)),
-            )
+        let share = || match try_lock(&lock_of(area, "stages", number), Hold::Shared)? {
+            Some(lock) if area::is_retired(&lock)? => {
+                built.discard();
+                Err(io::Error::other("a build whose keeper was killed has its folder, so it will be built again"))
+            }
+            lock => Ok(lock.filter(|_| Self::holds(&dir, built))),
         };
         if let Some(shared) = share()? {
             return Ok(Some(shared));

@@ -1,71 +1,42 @@
 //! Runs the broker's jobs on this machine.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use crucible_broker::{Build, BuildOrder, Executor, Fault, Job, Substrate, Watch};
 use crucible_manifest::{JobKind, JobTemplate};
 use crucible_sandbox::{Access, Io, Isolation, Outcome};
-use crucible_trees::{Candidate, FileTimes, Folder, Layers, Store, TreeId};
+use crucible_trees::{Candidate, Store, TreeId};
 use crucible_types::{Digest, End, Id, LastObjectLine, Measurement, Out, Stop, guard};
 
 use crate::build::Builder;
 use crate::built::Built;
 use crate::copied::{Scene, Stage};
-use crate::fault::{OrTransport, disk_full, removed};
+use crate::fault::{OrTransport, disk_full, from_store};
+use crate::gpus::Tenant;
 use crate::ground::Ground;
 use crate::host::{Host, Launch, shell_command};
-use crate::layout::Layout;
 use crate::lock::wait_for;
 use crate::out::{self, Log, Tee};
+use crate::ready::{AtHand, Layered, PREPARE, Part, Ready};
 use crate::site::Env;
-use crate::{gc, layered, times};
-
-const PREPARE: &str = "prepare the candidate";
+use crate::times::History;
+use crate::{gc, turn};
 
 pub struct LocalExecutor {
     host: Arc<Host>,
     store: Arc<Store>,
     /// Builds are kept apart by it, so that a new toolchain builds anew.
     fingerprint: Mutex<Option<Digest>>,
-    /// The last candidate that ran, which is most likely the next.
-    last: Mutex<Option<Arc<Ready>>>,
-}
-
-/// What all attempts on one digest share.
-struct Ready {
-    digest: Digest,
-    ground: Arc<Ground>,
-    candidate: Candidate,
-    built: Option<Built>,
-    times: FileTimes,
-    layered: Option<Layered>,
-}
-
-struct Layered {
-    layout: Layout,
-    reference: PathBuf,
-    held: (Layers, Folder),
-}
-
-impl Ready {
-    /// For when a job has failed: whether what it was given is still on disk.
-    fn verify(&self) -> Result<(), Fault> {
-        if let Some(built) = self.built.as_ref().filter(|built| !built.verify()) {
-            let dir = built.dir.display();
-            return Err(Fault::Transport(format!(
-                "the built tree {dir} was damaged or removed, and will be built again"
-            )));
-        }
-        let held = self.layered.iter().map(|layered| &layered.held);
-        let mut dirs = held.flat_map(|(source, reference)| source.dirs().into_iter().chain([reference.path()]));
-        dirs.find(|dir| !dir.exists()).map_or(Ok(()), |dir| Err(removed(dir)))
-    }
+    at_hand: AtHand,
+    /// The candidates whose builds must stay. Holding a build keeps every engine from freeing it.
+    kept: Mutex<BTreeMap<Digest, Option<Built>>>,
 }
 
 /// A job, or a shell in its place.
@@ -73,8 +44,8 @@ struct Attempt<'a> {
     ready: &'a Ready,
     task: &'a str,
     case: Option<&'a str>,
-    /// The same for both runs of a pair.
-    pair: Option<Id>,
+    tenant: Tenant,
+    exclusive: bool,
     template: &'a JobTemplate,
     argv: Vec<OsString>,
     limit: Option<Duration>,
@@ -84,75 +55,89 @@ struct Attempt<'a> {
 
 impl LocalExecutor {
     pub fn new(host: Arc<Host>, store: Arc<Store>) -> Self {
-        Self { host, store, fingerprint: Mutex::default(), last: Mutex::default() }
+        Self { host, store, fingerprint: Mutex::default(), at_hand: AtHand::default(), kept: Mutex::default() }
     }
 
     /// Runs `command`, or else an interactive shell, in exactly what the task would see, on the user's own streams.
+    /// With `inputs` it needs no build.
+    #[expect(clippy::too_many_arguments, reason = "each is one fact about the task")]
     pub fn shell(
         &self,
         digest: Digest,
         task: &str,
         case: Option<&str>,
+        inputs: Option<&[String]>,
         template: &JobTemplate,
         command: Option<&str>,
         stop: &Stop,
     ) -> Result<End, Fault> {
-        let ready = self.ready(digest)?.ok_or_else(|| Fault::Rejected(format!("{digest} is not built")))?;
+        let ready = self
+            .ready(&part_for(digest, inputs, template))?
+            .ok_or_else(|| Fault::Rejected(format!("{digest} is not built")))?;
         // The user's own shell may be in their home, and would miss its settings anyway.
         let interactive = ["/bin/bash", "/bin/sh"].into_iter().find(|shell| Path::new(shell).exists());
         let argv = command.map_or_else(|| Vec::from_iter(interactive.map(OsString::from)), shell_command);
         let terminal = self.host.site.env.get_key_value(OsStr::new("TERM")).filter(|_| command.is_none());
         let env = terminal.into_iter().map(|(name, value)| (name.clone(), value.clone())).collect();
-        let attempt = Attempt { ready: &ready, task, case, pair: None, template, argv, limit: None, env };
+        let attempt = Attempt {
+            ready: &ready,
+            task,
+            case,
+            tenant: Tenant::default(),
+            exclusive: false,
+            template,
+            argv,
+            limit: None,
+            env,
+        };
         self.attempt(attempt, Io::User, &Watch::quiet(stop.clone()), |outcome, _| Ok(outcome.end))
     }
 
     /// Frees the built trees, private copies, workspaces and scratch folders that nobody is using, and returns the bytes freed.
     pub fn gc(&self) -> io::Result<u64> {
-        *guard(&self.last) = None;
+        self.at_hand.clear();
         self.host.slots.close();
         gc::collect(self.host.site.state.root())
     }
 
     fn candidate(&self, digest: Digest) -> Result<Candidate, Fault> {
-        self.store.candidate(digest).map_err(|error| match error {
-            crucible_trees::Error::UnknownDigest { .. } => Fault::Rejected(error.to_string()),
-            error => Fault::Transport(error.to_string()),
-        })
+        self.store.candidate(digest).map_err(from_store)
+    }
+
+    fn identity(&self) -> Digest {
+        Digest::of_json(&(self.host.identity(), *guard(&self.fingerprint)))
     }
 
     fn builder<'a>(&'a self, ground: &'a Ground, candidate: &'a Candidate) -> Builder<'a> {
-        Builder { host: &self.host, ground, store: &self.store, candidate, fingerprint: *guard(&self.fingerprint) }
+        Builder { host: &self.host, ground, store: &self.store, candidate, identity: self.identity() }
+    }
+
+    /// Asks about the digest's build. An unknown digest has none, and one without an `install_cmd` needs none.
+    fn ask_builder(&self, digest: Digest, ask: impl FnOnce(Builder) -> Result<bool, Fault>) -> Result<bool, Fault> {
+        match self.candidate(digest) {
+            Err(Fault::Rejected(_)) => Ok(false),
+            Ok(candidate) if candidate.recipe.install_cmd.is_none() => Ok(true),
+            candidate => ask(self.builder(&*self.host.ground()?, &candidate?)),
+        }
     }
 
     /// `None` if the digest is not built.
-    fn ready(&self, digest: Digest) -> Result<Option<Arc<Ready>>, Fault> {
-        let mut last = guard(&self.last);
-        // Letting go of another candidate first lets the store turn its folders into this one's.
-        *last = last.take().filter(|last| last.digest == digest && last.built.as_ref().is_none_or(Built::is_there));
-        if last.is_some() {
-            return Ok(last.clone());
-        }
-        let (ground, candidate) = (self.host.ground()?, self.candidate(digest)?);
-        let built = self.builder(&ground, &candidate).find()?;
-        if built.is_none() && candidate.recipe.install_cmd.is_some() {
-            return Ok(None);
-        }
-        let times = times::for_tasks(&ground, &self.store, candidate.source, built.as_ref()).or_transport(PREPARE)?;
-        let mut ready = Ready { digest, ground, candidate, built, times, layered: None };
-        ready.layered = ready.ground.area.layered.then(|| self.lay_out(&ready)).transpose()?;
-        *last = Some(Arc::new(ready));
-        Ok(last.clone())
+    fn find_build(&self, digest: Digest) -> Result<Option<Built>, Fault> {
+        self.builder(&*self.host.ground()?, &self.candidate(digest)?).find()
     }
 
-    fn lay_out(&self, ready: &Ready) -> Result<Layered, Fault> {
-        let Ready { ground, candidate, built, times, .. } = ready;
-        let source = self.store.layers(candidate.source, times).or_transport(PREPARE)?;
-        let folder = self.store.folder(candidate.reference.unwrap_or_else(TreeId::empty)).or_transport(PREPARE)?;
-        let mut layout = layered::for_task(ground, &source, built.as_ref().map(|built| &*built.dir));
-        layout.view.edition = Id::random().0;
-        let reference = layout.lend("reference", Access::Read, folder.path());
-        Ok(Layered { layout, reference, held: (source, folder) })
+    /// `None` if the part needs a build that is not there.
+    fn ready(&self, part: &Part) -> Result<Option<Arc<Ready>>, Fault> {
+        self.at_hand.get_or_make(self.identity(), part, || {
+            let (ground, whole) = (self.host.ground()?, self.candidate(part.digest)?);
+            let candidate =
+                self.store.part_of(&whole, part.inputs.as_deref(), part.reference.as_deref()).map_err(from_store)?;
+            let built = self.builder(&ground, &candidate).find()?;
+            if built.is_none() && candidate.recipe.install_cmd.is_some() {
+                return Ok(None);
+            }
+            Ready::new(ground, &self.store, part.clone(), candidate, whole.source, built).map(Some)
+        })
     }
 
     /// Runs the attempt, and hands `collect` the outcome and the real path of `$OUT`.
@@ -163,8 +148,8 @@ impl LocalExecutor {
         watch: &Watch,
         collect: impl FnOnce(Outcome, &Path) -> Result<T, Fault>,
     ) -> Result<T, Fault> {
-        let Attempt { ready, task, case, pair, template, argv, limit, mut env } = attempt;
-        let Ready { ground, candidate, built, times, layered, .. } = ready;
+        let Attempt { ready, task, case, tenant, exclusive, template, argv, limit, mut env } = attempt;
+        let Ready { part, ground, candidate, built, times, layered, .. } = ready;
         let (host, network) = (&*self.host, self.host.profile.local.network);
         let scene =
             Scene { ground, store: &self.store, source: candidate.source, times, mounts: host.mounts(), network };
@@ -173,13 +158,17 @@ impl LocalExecutor {
             wait_for("jobs of another candidate", watch, || Stage::try_show(&scene, built).or_transport(PREPARE))
         };
         let _stage = built.as_ref().filter(|_| !host.mounts()).map(on_stage).transpose()?;
-        let gpus = host.gpus.lease(template.gpus, pair, watch)?;
-        let result = host.with_slot(ground, |slot| {
+        // A command that calls a broker would wait for ever for an exclusive job of its own.
+        let takes_turns = exclusive && template.gpus == 0 && template.kind != JobKind::Verdict { calls_broker: true };
+        let turn = if takes_turns { turn::take(task, &ground.paths.state, watch)? } else { None };
+        let gpus = host.gpus.lease(template.gpus, tenant, watch)?;
+        let (gpu_names, mut blames_machine) = (gpus.names.clone(), false);
+        let result = host.with_slot(ground, Some(part.digest), |slot| {
             let (mut layout, reference) = match layered {
                 Some(Layered { layout, reference, .. }) => (layout.clone(), reference.clone()),
                 None => {
                     let reference = candidate.reference.unwrap_or_else(TreeId::empty);
-                    slot.copies.for_task(&scene, reference, built.as_ref()).or_transport(PREPARE)?
+                    slot.copies.for_task(&scene, reference, part, built.as_ref()).or_transport(PREPARE)?
                 }
             };
             layout.view.door = door;
@@ -193,59 +182,41 @@ impl LocalExecutor {
             env.extend([("CRUCIBLE_TASK".into(), task.into()), ("REFERENCE_DIR".into(), reference.into())]);
             env.extend(case.map(|case| ("CRUCIBLE_CASE".into(), case.into())));
             let pass_env = &host.profile.local.pass_env;
-            let launch = Launch { layout, argv, env, pass_env, network, gpus, limit, background: false };
-            collect(host.run(ground, slot, launch, io, &watch.stop)?, &slot.out().join(name))
+            let launch =
+                Launch { layout, argv, env, pass_env, network, gpus, turn, stage: None, limit, background: false };
+            let outcome = host.run(ground, slot, launch, io, &watch.stop)?;
+            blames_machine = matches!(outcome.end, End::Exit(code) if template.transport_exit_codes.contains(&code));
+            collect(outcome, &slot.out().join(name))
         });
-        if matches!(result, Err(Fault::Transport(_))) {
-            *guard(&self.last) = None;
+        History::of(ground).inspect(|history| _ = history.note_end_of_command());
+        let is_transport = matches!(result, Err(Fault::Transport(_)));
+        host.gpus.note(tenant, gpu_names, is_transport || blames_machine);
+        if is_transport {
+            self.at_hand.clear();
         }
         result
     }
 
-    /// For when `gc` or a person has removed the built tree since the caller asked for it.
-    fn rebuild(&self, job: &Job, watch: &Watch) -> Result<Arc<Ready>, Fault> {
+    /// For when the built tree has been freed since the caller asked for it.
+    fn rebuild(&self, job: &Job, part: &Part, watch: &Watch) -> Result<Arc<Ready>, Fault> {
         let order =
             BuildOrder { id: job.id, digest: job.digest, limit: self.host.profile.deadline, log: job.log.clone() };
         let why = match self.build(&order, watch)? {
             Build::Failed { message } => message,
             Build::Ready { .. } => "it was removed at once".into(),
         };
-        self.ready(job.digest)?
+        self.ready(part)?
             .ok_or_else(|| Fault::Transport(format!("the built tree is gone, and could not be made again: {why}")))
     }
-}
 
-impl Executor for LocalExecutor {
-    fn substrate(&self) -> Result<Substrate, Fault> {
-        Ok(self.host.substrate())
-    }
-
-    fn fingerprinted(&self, fingerprint: Digest) {
-        let before = guard(&self.fingerprint).replace(fingerprint);
-        guard(&self.last).take_if(|_| before != Some(fingerprint));
-    }
-
-    fn is_built(&self, digest: Digest) -> Result<bool, Fault> {
-        match self.candidate(digest) {
-            Err(Fault::Rejected(_)) => Ok(false),
-            Ok(candidate) if candidate.recipe.install_cmd.is_none() => Ok(true),
-            candidate => Ok(self.builder(&*self.host.ground()?, &candidate?).find()?.is_some()),
-        }
-    }
-
-    fn build(&self, order: &BuildOrder, watch: &Watch) -> Result<Build, Fault> {
-        let candidate = self.candidate(order.digest)?;
-        guard(&self.last).take_if(|last| last.digest != order.digest);
-        let built = self.builder(&*self.host.ground()?, &candidate).build(order, watch);
-        built.inspect_err(|_| self.host.forget())
-    }
-
-    fn run(&self, job: &Job, watch: &Watch) -> Result<Measurement, Fault> {
-        let ready = self.ready(job.digest)?.map_or_else(|| self.rebuild(job, watch), Ok)?;
-        let Job { task, case, template, .. } = *job;
+    fn measure(&self, job: &Job, watch: &Watch) -> Result<Measurement, Fault> {
+        let Job { digest, task, case, inputs, exclusive, template, .. } = *job;
+        let part = part_for(digest, inputs, template);
+        let ready = self.ready(&part)?.map_or_else(|| self.rebuild(job, &part, watch), Ok)?;
         let pair = job.pair.map(|pair| Id::derived(&(pair, task, case)));
+        let tenant = Tenant { pair, task: Some(Id::derived(&(digest, task, case))) };
         let (argv, limit) = (shell_command(&template.command), Some(job.limit));
-        let attempt = Attempt { ready: &ready, task, case, pair, template, argv, limit, env: Env::new() };
+        let attempt = Attempt { ready: &ready, task, case, tenant, exclusive, template, argv, limit, env: Env::new() };
 
         let log = RefCell::new(Log::new(&job.log));
         let mut verdict = matches!(template.kind, JobKind::Verdict { .. }).then(LastObjectLine::default);
@@ -269,12 +240,65 @@ impl Executor for LocalExecutor {
         let measured = Measurement { end, out: verdict.map_or(out, LastObjectLine::finish), secs };
         if may_have_failed(&measured) {
             ready.verify().inspect_err(|_| {
-                *guard(&self.last) = None;
+                self.at_hand.clear();
                 self.host.forget();
             })?;
         }
         Ok(measured)
     }
+}
+
+impl Executor for LocalExecutor {
+    fn substrate(&self) -> Result<Substrate, Fault> {
+        Ok(self.host.substrate())
+    }
+
+    fn fingerprinted(&self, fingerprint: Digest) {
+        *guard(&self.fingerprint) = Some(fingerprint);
+    }
+
+    fn is_built(&self, digest: Digest) -> Result<bool, Fault> {
+        self.ask_builder(digest, |builder| Ok(builder.find()?.is_some()))
+    }
+
+    fn has_ever_built(&self, digest: Digest) -> Result<bool, Fault> {
+        self.ask_builder(digest, |builder| Ok(builder.has_ever_built() || builder.find()?.is_some()))
+    }
+
+    fn forget_build(&self, digest: Digest) -> Result<(), Fault> {
+        self.builder(&*self.host.ground()?, &self.candidate(digest)?).forget()?;
+        self.at_hand.clear();
+        Ok(())
+    }
+
+    fn keep_builds(&self, digests: &[Digest]) {
+        // One that cannot be opened now is held when it is next built.
+        let held = digests.iter().map(|&digest| (digest, self.find_build(digest).ok().flatten())).collect();
+        *guard(&self.kept) = held;
+    }
+
+    fn build(&self, order: &BuildOrder, watch: &Watch) -> Result<Build, Fault> {
+        let candidate = self.candidate(order.digest)?;
+        self.at_hand.make_way_for(order.digest);
+        let build = self.builder(&*self.host.ground()?, &candidate).build(order, watch);
+        if let Some(held) = guard(&self.kept).get_mut(&order.digest) {
+            *held = self.find_build(order.digest).ok().flatten();
+        }
+        unless_stopped(build.inspect_err(|_| self.host.forget()), watch)
+    }
+
+    fn run(&self, job: &Job, watch: &Watch) -> Result<Measurement, Fault> {
+        unless_stopped(self.measure(job, watch), watch)
+    }
+}
+
+fn part_for(digest: Digest, inputs: Option<&[String]>, template: &JobTemplate) -> Part {
+    Part { digest, inputs: inputs.map(Vec::from), reference: template.reference.clone() }
+}
+
+/// However a command ends once the stop is raised, that may be the stop's doing.
+fn unless_stopped<T>(result: Result<T, Fault>, watch: &Watch) -> Result<T, Fault> {
+    if watch.stop.is_raised() { Err(Fault::Cancelled) } else { result }
 }
 
 /// This only decides whether to look at the job's files again, which is too slow for every job. Grading is not done here.

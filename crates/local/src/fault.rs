@@ -30,6 +30,10 @@ pub(crate) fn from_sandbox(error: crucible_sandbox::Error) -> Fault {
     }
 }
 
+pub(crate) fn from_store(error: crucible_trees::Error) -> Fault {
+    if error.is_callers_mistake() { Fault::Rejected(error.to_string()) } else { Fault::Transport(error.to_string()) }
+}
+
 pub(crate) fn disk_full() -> Fault {
     Fault::Transport("no space left on the disk that the command writes to".into())
 }

@@ -19,8 +19,8 @@ use crate::site::Env;
 const VISIBLE: &str = "CUDA_VISIBLE_DEVICES";
 /// The one folder that every user of every system can write.
 const LOCKS: &str = "/tmp";
-/// A pair that is given up has no second run, so the oldest are forgotten.
-const OPEN_PAIRS: usize = 4096;
+/// A pair that is given up has no second run, and a fault may have no retry, so the oldest of each are forgotten.
+const REMEMBERED: usize = 4096;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Gpu {
@@ -122,13 +122,46 @@ impl Gpu {
 pub(crate) struct Pool {
     pub(crate) devices: Vec<Gpu>,
     /// The devices that the first run of each recent pair had, until its second run takes them.
-    pairs: Mutex<VecDeque<(Id, Vec<String>)>>,
+    pairs: Recent,
+    /// The devices on which each task of a candidate has faulted since it last had a result.
+    faults: Recent,
+}
+
+/// Lists of devices by a key.
+#[derive(Default)]
+struct Recent(Mutex<VecDeque<(Id, Vec<String>)>>);
+
+impl Recent {
+    fn put(&self, key: Id, names: Vec<String>) {
+        let mut all = guard(&self.0);
+        all.truncate(REMEMBERED);
+        all.push_front((key, names));
+    }
+
+    fn get(&self, key: Id) -> Option<Vec<String>> {
+        guard(&self.0).iter().find(|(known, _)| *known == key).map(|(_, names)| names.clone())
+    }
+
+    fn take(&self, key: Id) -> Option<Vec<String>> {
+        let mut all = guard(&self.0);
+        let place = all.iter().position(|(known, _)| *known == key)?;
+        all.remove(place).map(|(_, names)| names)
+    }
+}
+
+/// Whom devices are for.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Tenant {
+    /// The same for both runs of a pair.
+    pub(crate) pair: Option<Id>,
+    /// The same for an attempt and its retries.
+    pub(crate) task: Option<Id>,
 }
 
 /// Devices that no other Crucible on the machine hands out meanwhile.
 #[derive(Default)]
 pub(crate) struct Lease {
-    names: Vec<String>,
+    pub(crate) names: Vec<String>,
     pub(crate) locks: Vec<File>,
 }
 
@@ -140,35 +173,46 @@ impl Pool {
             let declared = 0..max_gpus.unwrap_or(0).min(1024);
             devices = declared.map(|index| Gpu { name: index.to_string(), ..Gpu::default() }).collect();
         }
-        Self { devices, pairs: Mutex::default() }
+        Self { devices, pairs: Recent::default(), faults: Recent::default() }
     }
 
-    /// The second run of a `pair` waits for the devices that the first had.
-    pub(crate) fn lease(&self, count: u32, pair: Option<Id>, watch: &Watch) -> Result<Lease, Fault> {
+    /// The second run of a pair waits for the devices that the first had, and a retry for others than it faulted on.
+    pub(crate) fn lease(&self, count: u32, Tenant { pair, task }: Tenant, watch: &Watch) -> Result<Lease, Fault> {
         let count = count as usize;
         if count > self.devices.len() {
             let here = self.devices.len();
             return Err(Fault::Rejected(format!("this needs {count} GPUs, and only {here} are visible here")));
         }
-        let of_first_run = pair.and_then(|pair| self.take_pair(pair)).filter(|names| names.len() == count);
-        let is_allowed = |gpu: &&Gpu| of_first_run.as_ref().is_none_or(|names| names.contains(&gpu.name));
+        let of_first_run = pair.and_then(|pair| self.pairs.take(pair)).filter(|names| names.len() == count);
+        let mut avoided = task.and_then(|task| self.faults.get(task)).unwrap_or_default();
+        // Where too few would be left, only the latest faults count.
+        avoided.truncate(self.devices.len() - count);
+        let is_allowed = |gpu: &&Gpu| match &of_first_run {
+            Some(names) => names.contains(&gpu.name),
+            None => !avoided.contains(&gpu.name),
+        };
         let what = if count == 1 { "a GPU" } else { "GPUs" };
         let lease = wait_for(what, watch, || Lease::try_take(count, self.devices.iter().filter(is_allowed)))?;
         if let Some(pair) = pair
             && of_first_run.is_none()
             && count > 0
         {
-            let mut pairs = guard(&self.pairs);
-            pairs.truncate(OPEN_PAIRS);
-            pairs.push_front((pair, lease.names.clone()));
+            self.pairs.put(pair, lease.names.clone());
         }
         Ok(lease)
     }
 
-    fn take_pair(&self, pair: Id) -> Option<Vec<String>> {
-        let mut pairs = guard(&self.pairs);
-        let place = pairs.iter().position(|(known, _)| *known == pair)?;
-        pairs.remove(place).map(|(_, names)| names)
+    /// Notes how the attempt that had these devices went.
+    pub(crate) fn note(&self, Tenant { pair, task }: Tenant, mut names: Vec<String>, faulted: bool) {
+        let Some(task) = task.filter(|_| !names.is_empty()) else { return };
+        let mut earlier = self.faults.take(task).unwrap_or_default();
+        if faulted {
+            // The retry stands in for this run, and is not its partner.
+            pair.and_then(|pair| self.pairs.take(pair));
+            earlier.retain(|name| !names.contains(name));
+            names.append(&mut earlier);
+            self.faults.put(task, names);
+        }
     }
 }
 
@@ -245,8 +289,10 @@ mod tests {
     #[test]
     fn the_second_run_of_a_pair_gets_the_gpu_of_the_first() {
         let device = |name: &str| Gpu { name: name.into(), uuid: Id::random().to_string(), ..Gpu::default() };
-        let pool = Pool { devices: vec![device("0"), device("1")], pairs: Mutex::default() };
-        let lease = |pair| pool.lease(1, pair, &Watch::quiet(crucible_types::Stop::default())).unwrap();
+        let pool =
+            Pool { devices: vec![device("0"), device("1")], pairs: Recent::default(), faults: Recent::default() };
+        let lease =
+            |pair| pool.lease(1, Tenant { pair, task: None }, &Watch::quiet(crucible_types::Stop::default())).unwrap();
         let busy = lease(None);
         assert_eq!(lease(Some(Id(1))).names, ["1"]);
         drop(busy);

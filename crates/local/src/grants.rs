@@ -11,14 +11,45 @@ use crate::environment::{CERTIFICATES, PREFIXES, SEARCH_PATHS};
 use crate::site::{Paths, Site, is_system, resolved};
 
 /// Relative to the home. Each is as narrow as it can be, since logins are often kept next to these.
-const HOME_TOOLCHAINS: &str = ".pyenv .rustup .nvm .asdf .tool-versions .python-version .virtualenvs .sdkman .opam .elan \
-    .ghcup .bun/bin .pixi/bin .pixi/envs .nix-profile go/bin .conda/envs miniconda3 anaconda3 miniforge3 mambaforge \
-    micromamba .local/bin .local/lib .local/include .local/pipx/venvs .local/share/pipx/venvs .local/share/uv/python \
-    .local/share/uv/tools .local/share/mise .local/share/virtualenvs .cache/pypoetry/virtualenvs";
-const HOME_PACKAGES: &str = "go/pkg .m2/repository .conda/pkgs .julia/packages .julia/artifacts";
-const HOME_CACHES: &str = ".cache/uv .cache/pip .npm/_cacache";
+const HOME_TOOLCHAINS: &[&str] = &[
+    ".pyenv",
+    ".rustup",
+    ".nvm",
+    ".asdf",
+    ".tool-versions",
+    ".python-version",
+    ".virtualenvs",
+    ".sdkman",
+    ".opam",
+    ".elan",
+    ".ghcup",
+    ".bun/bin",
+    ".pixi/bin",
+    ".pixi/envs",
+    ".nix-profile",
+    "go/bin",
+    ".conda/envs",
+    "miniconda3",
+    "anaconda3",
+    "miniforge3",
+    "mambaforge",
+    "micromamba",
+    ".local/bin",
+    ".local/lib",
+    ".local/include",
+    ".local/pipx/venvs",
+    ".local/share/pipx/venvs",
+    ".local/share/uv/python",
+    ".local/share/uv/tools",
+    ".local/share/mise",
+    ".local/share/virtualenvs",
+    ".cache/pypoetry/virtualenvs",
+];
+const HOME_PACKAGES: &[&str] = &["go/pkg", ".m2/repository", ".conda/pkgs", ".julia/packages", ".julia/artifacts"];
+const HOME_CACHES: &[&str] = &[".cache/uv", ".cache/pip", ".npm/_cacache"];
 /// Name lookups and drivers that some systems keep under `/run`.
-const MACHINE: &str = "/etc/resolv.conf /etc/hosts /run/current-system /run/opengl-driver /run/nvidia/driver";
+const MACHINE: &[&str] =
+    &["/etc/resolv.conf", "/etc/hosts", "/run/current-system", "/run/opengl-driver", "/run/nvidia/driver"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -70,7 +101,7 @@ pub(crate) fn find(site: &Site, profile: &LocalProfile, paths: &Paths) -> Vec<Gr
         for (kind, list) in
             [(Kind::Toolchain, HOME_TOOLCHAINS), (Kind::Packages, HOME_PACKAGES), (Kind::Cache, HOME_CACHES)]
         {
-            list.split_whitespace().for_each(|name| search.add(kind, &home.join(name)));
+            list.iter().copied().for_each(|name| search.add(kind, &home.join(name)));
         }
     }
     search.cargo(site);
@@ -79,11 +110,11 @@ pub(crate) fn find(site: &Site, profile: &LocalProfile, paths: &Paths) -> Vec<Gr
         let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_file()));
         folders.map(|entry| entry.path()).filter(|path| is_environment(path)).for_each(|path| search.prefix(&path));
     }
-    PREFIXES.split_whitespace().filter_map(|name| site.path_in(name)).for_each(|prefix| search.prefix(prefix));
-    let lists = SEARCH_PATHS.split_whitespace().filter_map(|name| site.env.get(OsStr::new(name)));
+    PREFIXES.iter().copied().filter_map(|name| site.path_in(name)).for_each(|prefix| search.prefix(prefix));
+    let lists = SEARCH_PATHS.iter().copied().filter_map(|name| site.env.get(OsStr::new(name)));
     lists.flat_map(env::split_paths).filter(|dir| dir.is_absolute()).for_each(|dir| search.searched(&dir));
-    let certificates = CERTIFICATES.split_whitespace().filter_map(|name| site.path_in(name));
-    certificates.chain(MACHINE.split_whitespace().map(Path::new)).for_each(|path| search.if_hidden(path));
+    let certificates = CERTIFICATES.iter().copied().filter_map(|name| site.path_in(name));
+    certificates.chain(MACHINE.iter().copied().map(Path::new)).for_each(|path| search.if_hidden(path));
 
     let mut found = search.found;
     for (kind, list) in [(Kind::Readable, &profile.readable), (Kind::Writable, &profile.writable)] {
@@ -175,7 +206,7 @@ impl Search<'_> {
     }
 }
 
-fn is_environment(dir: &Path) -> bool {
+pub(crate) fn is_environment(dir: &Path) -> bool {
     dir.join("pyvenv.cfg").is_file() || dir.join("conda-meta").is_dir()
 }
 

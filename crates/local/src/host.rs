@@ -1,11 +1,10 @@
 //! This machine as a place to run confined commands.
 
 use std::collections::BTreeSet;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::io::{BufRead, BufReader};
 use std::num::NonZero;
 use std::os::fd::AsFd;
-use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -13,7 +12,7 @@ use std::{fs, io, thread};
 
 use crucible_broker::{Fault, Substrate};
 use crucible_manifest::{self as manifest, Profile};
-use crucible_sandbox::{Access, Command, Io, Isolation, Outcome};
+use crucible_sandbox::{Access, Claims, Command, Io, Isolation, Outcome};
 use crucible_types::{Digest, End, Stop, guard};
 
 use crate::area::{self, Area};
@@ -25,6 +24,7 @@ use crate::layout::Layout;
 use crate::lock::{Hold, Lock, lock};
 use crate::site::{Env, Site};
 use crate::slot::{Slot, Slots};
+use crate::toolchain::{self, Toolchain};
 use crate::{environment, pyenv};
 
 const KEY: &str = "`isolation` under [measure.local] in the profile";
@@ -44,7 +44,10 @@ pub struct Host {
     pub(crate) site: Site,
     pub(crate) profile: Profile,
     pub(crate) isolation: Isolation,
-    pub(crate) identity: Digest,
+    /// All of the identity that cannot change while this process lives.
+    machine: Digest,
+    /// The identity as it was last read.
+    identity: Mutex<Option<Digest>>,
     pub(crate) gpus: Pool,
     pub(crate) slots: Slots,
     ground: Mutex<Option<Arc<Ground>>>,
@@ -60,6 +63,10 @@ pub(crate) struct Launch<'a> {
     pub(crate) pass_env: &'a [String],
     pub(crate) network: bool,
     pub(crate) gpus: Lease,
+    /// The turn of an exclusive job.
+    pub(crate) turn: Option<fs::File>,
+    /// The lock of the stage that a build writes.
+    pub(crate) stage: Option<&'a Lock>,
     pub(crate) limit: Option<Duration>,
     pub(crate) background: bool,
 }
@@ -71,11 +78,19 @@ impl Host {
         let gpus = Pool::new(&site.env, profile.max_gpus);
         let models: BTreeSet<_> =
             gpus.devices.iter().map(|gpu| (&gpu.model, &gpu.driver)).filter(|(model, _)| !model.is_empty()).collect();
-        let value = |name| Some((name, site.env.get(OsStr::new(name))?.as_bytes()));
-        let passed: BTreeSet<_> = profile.local.pass_env.iter().filter_map(value).collect();
-        let identity = Digest::of_json(&(machine(), models, isolation, profile.local.network, passed));
+        let machine = Digest::of_json(&(machine(), models, isolation, profile.local.network));
         let (profile, slots, ground) = (profile.clone(), Slots::default(), Mutex::default());
-        Ok(Self { site, profile, isolation, identity, gpus, slots, ground, at_work: Mutex::default() })
+        Ok(Self {
+            site,
+            profile,
+            isolation,
+            machine,
+            identity: Mutex::default(),
+            gpus,
+            slots,
+            ground,
+            at_work: Mutex::default(),
+        })
     }
 
     pub fn site(&self) -> &Site {
@@ -87,9 +102,12 @@ impl Host {
         let writable: BTreeSet<_> = local.writable.iter().map(|path| path.as_os_str()).collect();
         // A path that comes into being changes what a job can do, just as naming it does.
         let readable: BTreeSet<_> = local.readable.iter().map(|path| (path.as_os_str(), path.exists())).collect();
+        let inherited = environment::as_list(environment::inherited(&self.site.env, local.network, &[]));
+        let (identity, toolchain) = self.read_identity();
         Substrate {
-            identity: self.identity,
-            limits: Digest::of_json(&(writable, readable, crucible_sandbox::inherited_limits(), self.shortage())),
+            identity,
+            limits: Digest::of_json(&(writable, readable, crucible_sandbox::inherited_limits(), inherited)),
+            toolchain,
             deadline: self.profile.deadline,
             isolation: self.isolation.name().into(),
             unguarded: crucible_sandbox::unguarded(self.isolation).into_iter().map(String::from).collect(),
@@ -103,12 +121,21 @@ impl Host {
         }
     }
 
-    /// Of room, on the fullest disk that jobs may write to. Without namespaces they may work outside the state.
-    fn shortage(&self) -> Option<usize> {
-        let outside = area::bases().take(usize::from(!self.mounts()));
-        let writable = self.profile.local.writable.iter().filter(|path| !is_device(path)).cloned();
-        let disks = outside.chain(writable).chain([self.site.state.root().to_owned()]);
-        disks.map(|dir| crucible_sandbox::shortage(&dir)).max()
+    fn read_identity(&self) -> (Digest, Toolchain) {
+        let toolchain = toolchain::read(&self.site, &self.profile.local.pass_env);
+        let identity = Digest::of_json(&(self.machine, &toolchain));
+        let before = guard(&self.identity).replace(identity);
+        if before.is_some_and(|before| before != identity) {
+            // The new toolchain may lie in folders that were not granted.
+            *guard(&self.ground) = None;
+        }
+        (identity, toolchain)
+    }
+
+    /// The identity that [`Self::substrate`] last gave, which is the one that the caller files results under.
+    pub(crate) fn identity(&self) -> Digest {
+        let known = *guard(&self.identity);
+        known.unwrap_or_else(|| self.read_identity().0)
     }
 
     /// A folder for workspaces, hidden like the state. A tool that searches its parents never meets the checkout.
@@ -154,13 +181,14 @@ impl Host {
         self.isolation == Isolation::Namespaces
     }
 
-    /// Lends `body` a slot. After a fault the slot is not trusted again.
+    /// Lends `body` a slot, if possible one that last ran `candidate`. After a fault the slot is not trusted again.
     pub(crate) fn with_slot<T>(
         &self,
         ground: &Ground,
+        candidate: Option<Digest>,
         body: impl FnOnce(&mut Slot) -> Result<T, Fault>,
     ) -> Result<T, Fault> {
-        let taken = self.slots.take(&ground.area.dir).or_transport("make a job's folders");
+        let taken = self.slots.take(&ground.area.dir, candidate).or_transport("make a job's folders");
         let result = taken.and_then(|mut slot| body(&mut slot).inspect(|_| self.slots.give_back(slot)));
         if matches!(result, Err(Fault::Transport(_))) {
             self.forget();
@@ -176,7 +204,7 @@ impl Host {
         io: Io,
         stop: &Stop,
     ) -> Result<Outcome, Fault> {
-        let Launch { mut layout, argv, env: own, pass_env, network, gpus, limit, background } = launch;
+        let Launch { mut layout, argv, env: own, pass_env, network, gpus, turn, stage, limit, background } = launch;
         layout.view.devices = gpus.devices();
         let mut env = environment::inherited(&self.site.env, network, pass_env);
         if layout.dir != ground.paths.checkout {
@@ -192,9 +220,11 @@ impl Host {
 
         let disks = [&ground.area.dir].into_iter().chain(ground.writable()).cloned().collect();
         let command = Command { argv, env: environment::as_list(env), dir: layout.dir, limit, disks, background };
-        let locks: Vec<_> = gpus.locks.iter().map(AsFd::as_fd).collect();
+        let of_slot = slot.lock.0.try_clone().or_transport("hand over a job's folders")?;
+        let folders = [of_slot.as_fd()].into_iter().chain(stage.map(|lock| lock.0.as_fd())).collect();
+        let claims = Claims { folders, turns: gpus.locks.into_iter().chain(turn).collect() };
         let sandbox = slot.sandbox(self.isolation, network).map_err(from_sandbox)?;
-        let mut outcome = sandbox.run(&layout.view, &command, io, &locks, stop).map_err(from_sandbox)?;
+        let mut outcome = sandbox.run(&layout.view, &command, io, claims, stop).map_err(from_sandbox)?;
         if slot.is_gone() {
             return Err(removed(&ground.area.dir));
         }

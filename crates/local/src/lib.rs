@@ -23,9 +23,12 @@ mod layout;
 mod lock;
 mod out;
 mod pyenv;
+mod ready;
 mod site;
 mod slot;
 mod times;
+mod toolchain;
+mod turn;
 mod workspace;
 
 pub use executor::LocalExecutor;

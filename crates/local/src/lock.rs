@@ -10,7 +10,7 @@ use crucible_broker::{Fault, Watch};
 use crate::fault::about;
 
 /// A blocking `flock` cannot be stopped, so waiting is done by looking again.
-const LOOK_AGAIN: Duration = Duration::from_millis(20);
+pub(crate) const LOOK_AGAIN: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Copy)]
 pub(crate) enum Hold {
@@ -63,17 +63,30 @@ pub(crate) fn try_hold(file: File, hold: Hold) -> io::Result<Option<File>> {
 pub(crate) fn wait_for<T>(
     what: &str,
     watch: &Watch,
+    attempt: impl FnMut() -> Result<Option<T>, Fault>,
+) -> Result<T, Fault> {
+    wait_for_changing(|| what.to_owned(), watch, attempt)
+}
+
+/// Like [`wait_for`], where what is waited for may change.
+pub(crate) fn wait_for_changing<T>(
+    what: impl Fn() -> String,
+    watch: &Watch,
     mut attempt: impl FnMut() -> Result<Option<T>, Fault>,
 ) -> Result<T, Fault> {
-    if let Some(got) = attempt()? {
-        return Ok(got);
-    }
-    (watch.waiting)(Some(format!("waiting for {what}")));
-    while !watch.stop.wait(LOOK_AGAIN) {
-        if let Some(got) = attempt()? {
-            (watch.waiting)(None);
+    let mut told = None;
+    loop {
+        let got = attempt()?;
+        let reason = got.is_none().then(|| format!("waiting for {}", what()));
+        if reason != told {
+            (watch.waiting)(reason.clone());
+            told = reason;
+        }
+        if let Some(got) = got {
             return Ok(got);
         }
+        if watch.stop.wait(LOOK_AGAIN) {
+            return Err(Fault::Cancelled);
+        }
     }
-    Err(Fault::Cancelled)
 }

@@ -10,13 +10,13 @@ use std::thread::{self, JoinHandle};
 
 use crucible_sandbox::{Error, Isolation, Sandbox, Setup};
 use crucible_trees::remove_all;
-use crucible_types::guard;
+use crucible_types::{Digest, guard};
 
-use crate::area::lock_of;
+use crate::area::try_claim;
 use crate::copied::Copies;
 use crate::copy::has_attributes;
 use crate::fault::about;
-use crate::lock::{Hold, Lock, try_lock};
+use crate::lock::Lock;
 
 const SCRATCH: &str = "scratch";
 const PRIVATE: u32 = 0o700;
@@ -28,20 +28,28 @@ pub(crate) struct Slot {
     dir: PathBuf,
     /// Folders to remove before the next command.
     pub(crate) litter: Vec<PathBuf>,
-    lock: Lock,
+    /// The candidate that it last ran, whose files it may still have.
+    last: Option<Digest>,
+    pub(crate) lock: Lock,
 }
 
 impl Slot {
     fn claim(area: &Path) -> io::Result<Self> {
         for number in 0u32.. {
-            if let Some(lock) = try_lock(&lock_of(area, "slots", number), Hold::Alone)? {
+            if let Some(lock) = try_claim(area, "slots", number)? {
                 let dir = area.join("slots").join(number.to_string());
                 // Root's jobs have no more right to another user's folders than anyone else's.
                 if fs::symlink_metadata(&dir).is_ok_and(|found| found.uid() != rustix::process::geteuid().as_raw()) {
                     remove_all(&dir).map_err(|error| about(&dir, &error))?;
                 }
-                let mut slot =
-                    Self { sandboxes: [None, None], copies: Copies::at(dir.clone()), dir, litter: Vec::new(), lock };
+                let mut slot = Self {
+                    sandboxes: [None, None],
+                    copies: Copies::at(dir.clone()),
+                    dir,
+                    litter: Vec::new(),
+                    last: None,
+                    lock,
+                };
                 return slot.clean().map(|()| slot);
             }
         }
@@ -132,14 +140,17 @@ impl Idle {
 
 impl Slots {
     /// Waits for all cleaning, so that removing one job's files cannot disturb the next job's timing.
-    pub(crate) fn take(&self, area: &Path) -> io::Result<Slot> {
+    pub(crate) fn take(&self, area: &Path, candidate: Option<Digest>) -> io::Result<Slot> {
         let mut cleaned = Idle { clean: Vec::new(), cleaning: std::mem::take(&mut guard(&self.0).cleaning) };
         cleaned.finish_cleaning();
         let mut idle = guard(&self.0);
         idle.clean.append(&mut cleaned.clean);
-        let slot = idle.clean.pop();
+        let warm = idle.clean.iter().rposition(|slot| slot.last == candidate);
+        let slot = warm.or(idle.clean.len().checked_sub(1)).map(|place| idle.clean.remove(place));
         drop(idle);
-        slot.map_or_else(|| Slot::claim(area), Ok)
+        let mut slot = slot.map_or_else(|| Slot::claim(area), Ok)?;
+        slot.last = candidate;
+        Ok(slot)
     }
 
     /// Returns at once: the job's result should be on record before its files are cleared away.

@@ -12,6 +12,7 @@ use crucible_types::{End, Stop};
 
 use crate::copied::furnish_home;
 use crate::fault::{OrTransport, disk_full};
+use crate::gpus::Tenant;
 use crate::grants::{Grant, Kind};
 use crate::host::{Host, Launch};
 use crate::layout::Layout;
@@ -66,10 +67,10 @@ impl Host {
         let mut layout = Layout { dir: dir.clone(), home: home.clone(), ..Layout::new(paths, &grants, self.mounts()) };
         layout.share(Access::Write, &dir);
         layout.share(Access::Write, &home);
-        let gpus = self.gpus.lease(gpus, None, &Watch::quiet(stop.clone()))?;
-        let launch = Launch { layout, argv, env, pass_env, network, gpus, limit, background };
+        let gpus = self.gpus.lease(gpus, Tenant::default(), &Watch::quiet(stop.clone()))?;
+        let launch = Launch { layout, argv, env, pass_env, network, gpus, turn: None, stage: None, limit, background };
         let io = Io::Captured { stdin, stdout, stderr: Some(stderr) };
-        let outcome = self.with_slot(&ground, |slot| self.run(&ground, slot, launch, io, stop))?;
+        let outcome = self.with_slot(&ground, None, |slot| self.run(&ground, slot, launch, io, stop))?;
         if outcome.disk_full { Err(disk_full()) } else { Ok(outcome.end) }
     }
 }

@@ -54,7 +54,7 @@ fn a_failure_on_a_disk_that_was_filling_up_is_the_machines_fault() {
 }
 
 #[test]
-fn the_limits_change_with_much_more_room_and_with_a_resource_limit() {
+fn the_limits_change_with_any_ulimit_and_never_with_free_space() {
     under(&[Isolation::Namespaces], |world| {
         let orders = Orders { state: Some("disk".into()), limits: true, ..Orders::default() };
         let limits = |size: &str, ulimit: &str| {
@@ -62,10 +62,28 @@ fn the_limits_change_with_much_more_room_and_with_a_resource_limit() {
             orders.results(world, &wrapper).pop()
         };
         let Some(tight) = limits("40m", "true") else { return };
-        assert_eq!(limits("60m", "true").unwrap(), tight);
-        assert_ne!(limits("2g", "true").unwrap(), tight);
-        for ulimit in ["ulimit -v 90000000", "ulimit -d 90000000", "ulimit -f 900000", "ulimit -t 900"] {
+        assert_eq!(limits("2g", "true").unwrap(), tight);
+        for ulimit in [
+            "ulimit -v 90000000",
+            "ulimit -d 90000000",
+            "ulimit -f 900000",
+            "ulimit -t 900",
+            "ulimit -n 99",
+            "ulimit -s 4000",
+        ] {
             assert_ne!(limits("40m", ulimit).unwrap(), tight, "{ulimit}");
         }
+    });
+}
+
+#[test]
+fn builds_are_freed_before_a_small_disk_is_full_except_those_that_are_named() {
+    let Some(wrapper) = with_mounts("mount -t tmpfs -o size=100m none disk") else { return };
+    under_all(|world| {
+        world.recipe.install_cmd = Some("head -c 10000000 /dev/zero > made".into());
+        let orders = Orders { state: Some("disk".into()), candidates: 15, ..Orders::default() };
+        let results = orders.results(world, &wrapper);
+        assert_eq!(results[..3], ["built true", "built false", "built false"], "{results:?}");
+        assert_eq!(results[14..], ["built true"], "{results:?}");
     });
 }

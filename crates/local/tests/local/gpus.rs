@@ -74,3 +74,19 @@ fn another_engine_waits_in_the_open_and_off_the_clock() {
         assert_eq!(told.into_inner().unwrap(), [Some("waiting for a GPU".to_owned()), None]);
     });
 }
+
+#[test]
+fn a_retry_goes_to_another_gpu_if_there_is_one() {
+    under(&[Isolation::None], |world| {
+        for (count, expected) in [(3, [0, 1, 2, 0]), (1, [0; 4])] {
+            let Some(names) = invent(world, count) else { return };
+            let (engine, digest) = world.start();
+            let fails = template("echo $CUDA_VISIBLE_DEVICES; exit 75");
+            let fails = JobTemplate { gpus: 1, transport_exit_codes: vec![75], ..fails };
+            for place in expected {
+                let job = crucible_broker::Job { pair: Some(Id(1)), ..engine.job(digest, &fails) };
+                assert_eq!(engine.run_job(job, &crate::kit::quiet()).log.trim(), names[place]);
+            }
+        }
+    });
+}

@@ -136,7 +136,7 @@ impl Drop for World {
 
 pub(crate) struct Engine {
     pub(crate) executor: LocalExecutor,
-    store: Arc<Store>,
+    pub(crate) store: Arc<Store>,
     site: Site,
     recipe: Recipe,
 }
@@ -186,6 +186,8 @@ impl Engine {
             task: "a $task",
             case: None,
             pair: None,
+            inputs: None,
+            exclusive: false,
             template,
             limit,
             log: state.job_log(id),
@@ -194,7 +196,10 @@ impl Engine {
     }
 
     pub(crate) fn run_watched(&self, digest: Digest, template: &JobTemplate, watch: &Watch) -> Ran {
-        let job = self.job(digest, template);
+        self.run_job(self.job(digest, template), watch)
+    }
+
+    pub(crate) fn run_job(&self, job: Job, watch: &Watch) -> Ran {
         let result = self.executor.run(&job, watch);
         let log = String::from_utf8_lossy(&fs::read(&job.log).unwrap_or_default()).into_owned();
         Ran { result, log, artifact: job.artifact }

@@ -7,9 +7,9 @@ use std::time::Duration;
 use crucible_broker::{Fault, Watch};
 use crucible_manifest::{Isolation, JobTemplate};
 use crucible_types::{End, Stop};
-use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
-use crate::kit::{STRAGGLER, straggler_lives, template, under, under_all, wait_until};
+use crate::kit::{STRAGGLER, straggler_lives, strict, template, under, under_all, wait_until};
 use crate::second_engine::Orders;
 
 #[test]
@@ -121,5 +121,45 @@ fn a_job_cannot_lower_the_next_ones_limits() {
         let (engine, digest) = world.start();
         let before = engine.ok(digest, "ulimit -t; prlimit --pid $PPID --cpu=77 2>/dev/null || true");
         assert_eq!(engine.ok(digest, "ulimit -t"), before);
+    });
+}
+
+#[test]
+fn what_outlives_a_killed_keeper_cannot_reach_a_later_attempt() {
+    under(&[Isolation::Landlock, Isolation::None], |world| {
+        let survive = r#"setsid sh -c ': > "$SIDE/up"; for i in $(seq 3000); do [ ! -e "$SIDE/next" ] || break; sleep 0.01; done
+            echo {} > "$OUT"; for dir in "$TMPDIR" ~ "$1"; do echo > "$dir/planted"; done; : > "$SIDE/done"' sh "$PWD" >/dev/null 2>&1 &
+            echo $PPID > "$SIDE/keeper.new"; mv "$SIDE/keeper.new" "$SIDE/keeper"; sleep 30"#;
+        let next = r#": > "$SIDE/next"; until [ -e "$SIDE/done" ]; do sleep 0.01; done
+            for file in "$OUT" "$TMPDIR/planted" ~/planted planted; do fails ls "$file"; done"#;
+        for in_build in [false, true] {
+            world.sh("rm -f side/*");
+            let install = format!("if [ -e \"$SIDE/up\" ]; then {}\nelse {survive}\nfi", strict(next));
+            world.recipe.install_cmd = in_build.then_some(install);
+            let engine = world.engine();
+            let digest = engine.snapshot();
+            let fault = thread::scope(|scope| {
+                let running =
+                    scope.spawn(|| engine.build(digest).and_then(|_| engine.run(digest, &template(survive)).result));
+                wait_until(|| world.base.join("side/up").exists() && world.base.join("side/keeper").exists());
+                let keeper = Pid::from_raw(world.read("side/keeper").trim().parse().unwrap()).unwrap();
+                kill_process(keeper, Signal::KILL).unwrap();
+                running.join().unwrap().unwrap_err()
+            });
+            assert!(matches!(fault, Fault::Transport(_)), "{fault:?}");
+            engine.ok(engine.built(), next);
+        }
+    });
+}
+
+#[test]
+fn a_signal_from_outside_is_not_taken_for_the_time_limit_or_for_lack_of_memory() {
+    under_all(|world| {
+        let (engine, digest) = world.start();
+        let end = |script| engine.run(digest, &template(script)).result.unwrap().end;
+        assert_eq!(
+            [end("kill -KILL $$"), end("kill -HUP $$"), end("exit 137")],
+            [End::Signal(9), End::Signal(1), End::Exit(137)]
+        );
     });
 }

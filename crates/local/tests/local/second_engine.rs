@@ -4,6 +4,7 @@ use std::env;
 use std::mem::ManuallyDrop;
 use std::process::{Command, Stdio};
 
+use crucible_broker::Executor;
 use crucible_manifest::{Isolation, JobTemplate};
 use crucible_types::{StateDir, Stop};
 use serde::{Deserialize, Serialize};
@@ -19,6 +20,8 @@ pub(crate) struct Orders {
     pub(crate) interactive_shell: bool,
     /// Prints the substrate's limits first.
     pub(crate) limits: bool,
+    /// Builds and runs this many candidates and keeps the first. Then prints whether each is still built.
+    pub(crate) candidates: usize,
     /// Relative to the base.
     pub(crate) state: Option<String>,
 }
@@ -61,6 +64,14 @@ fn obey() {
         println!("outcome: {}", world.host().substrate().limits);
     }
     let engine = world.engine();
+    let mut digests = Vec::new();
+    for number in 0..orders.candidates {
+        world.write("repo/value", &number.to_string());
+        digests.push(engine.snapshot());
+        engine.executor.keep_builds(&digests[..1]);
+        engine.ok(engine.built(), "[ -s made ]");
+    }
+    digests.iter().for_each(|digest| println!("outcome: built {}", engine.executor.is_built(*digest).unwrap()));
     let digest = engine.snapshot();
     if let Err(fault) = engine.build(digest) {
         return println!("outcome: build {fault:?}");
@@ -72,7 +83,7 @@ fn obey() {
     if orders.interactive_shell {
         println!(
             "outcome: {:?}",
-            engine.executor.shell(digest, "debugged", None, &template(""), None, &Stop::default())
+            engine.executor.shell(digest, "debugged", None, None, &template(""), None, &Stop::default())
         );
     }
 }
