@@ -96,10 +96,11 @@ impl Executor for KubernetesExecutor {
                 cluster,
                 &settings.node_selector,
                 gpus.kinds,
-                base,
+                &base,
                 &settings.cpu,
             )),
             limits: Digest::of_json(&(&settings.memory, &settings.shm, volumes)),
+            toolchain: [("the base image".into(), base)].into(),
             deadline: self.profile.deadline,
             isolation: "kubernetes".into(),
             unguarded: [
@@ -119,17 +120,17 @@ impl Executor for KubernetesExecutor {
         Ok(self.block_on(self.images.find(digest))?.is_some())
     }
 
+    fn forget_build(&self, digest: Digest) -> Result<(), Fault> {
+        self.images.forget(digest)
+    }
+
     fn build(&self, order: &BuildOrder, watch: &Watch) -> Result<Build, Fault> {
         self.block_on(unless_stopped(&watch.stop, self.images.build(order)))
     }
 
     fn run(&self, job: &Job, watch: &Watch) -> Result<Measurement, Fault> {
         let jobs = self.jobs()?;
-        let image = async {
-            let gone =
-                || Fault::Transport(format!("the image of {} was deleted from the registry", job.digest.short()));
-            self.images.find(job.digest).await?.ok_or_else(gone)
-        };
+        let image = self.images.for_job(job, self.profile.deadline);
         let result = self.block_on(jobs.run(job, &self.settings, image, watch));
         match &result {
             Err(Fault::Cancelled) => self.release(job.id),

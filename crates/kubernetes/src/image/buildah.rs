@@ -28,6 +28,8 @@ pub(super) struct Install<'a> {
     pub(super) source: Placed<'a>,
     /// The caller holds this folder's lock, and with it the container's name and the compiler caches.
     pub(super) folder: &'a Path,
+    /// The compiler caches are emptied first.
+    pub(super) is_afresh: bool,
 }
 
 /// A working container. It is named for the state folder, so the next build removes one that a crash left behind.
@@ -73,6 +75,9 @@ impl Install<'_> {
         drop(archive);
 
         let mut options = vec!["--cap-drop=all".into(), "--workingdir".into(), root.clone().into()];
+        for (name, value) in &self.recipe.env {
+            options.push(format!("--env={name}={value}").into());
+        }
         for (kept, inside) in &caches {
             let volume = [kept.as_os_str(), inside.as_os_str()].join(OsStr::new(":"));
             options.extend(["--volume".into(), volume]);
@@ -122,7 +127,9 @@ impl Install<'_> {
         }
         let all = self.folder.join("cache");
         let now = SystemTime::now();
-        if !self.last_build().metadata().and_then(|file| file.modified()).is_ok_and(|last| last <= now) {
+        let is_in_the_past =
+            self.last_build().metadata().and_then(|file| file.modified()).is_ok_and(|last| last <= now);
+        if self.is_afresh || !is_in_the_past {
             crucible_trees::remove_all(&all).map_err(machine)?;
         }
         // An archive holds whole seconds.

@@ -1,4 +1,6 @@
 //! Candidates as images: the base, then the candidate as built, then the reference.
+//!
+//! What `install_cmd` leaves is an image of its own, so that another reference, or a part of it, is only another layer.
 
 mod buildah;
 mod layer;
@@ -10,7 +12,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crucible_broker::{Build, BuildOrder, Fault, Origin};
+use crucible_broker::{Build, BuildOrder, Fault, Job, Origin};
 use crucible_manifest::{KubernetesProfile, Recipe};
 use crucible_trees::{Candidate, Store, TreeId};
 use crucible_types::{Digest, Id, excerpt};
@@ -85,47 +87,77 @@ impl Images {
         Reference::with_tag(self.repository.registry().into(), self.repository.repository().into(), tag)
     }
 
-    /// A base whose tag has moved makes another image of the same candidate.
-    fn tag(&self, digest: Digest, base: &Base) -> Reference {
-        self.tagged(format!("{}-{}", digest.hex(), Digest::of_json(&base.image.name.digest()).short()))
+    /// Holds a token that is in the tags of this candidate's images, once its build has been forgotten.
+    fn renewal(&self, candidate: &Candidate) -> PathBuf {
+        self.folder.join(format!("renewed-{}", candidate.build_digest().hex()))
+    }
+
+    /// A base whose tag has moved makes another image of the same candidate, and so does a build that was forgotten.
+    fn tag(&self, name: &str, candidate: Option<&Candidate>, base: &Base) -> Reference {
+        let token = candidate.and_then(|candidate| fs::read_to_string(self.renewal(candidate)).ok());
+        let renewed = token.map(|token| format!("-{token}")).unwrap_or_default();
+        self.tagged(format!("{name}-{}{renewed}", Digest::of_json(&base.image.name.digest()).short()))
+    }
+
+    /// No image is deleted, since Jobs may be using it and few registries allow that.
+    pub(crate) fn forget(&self, digest: Digest) -> Result<(), Fault> {
+        let candidate = self.store.candidate(digest).map_err(from_store)?;
+        if candidate.recipe.install_cmd.is_none() {
+            return Ok(());
+        }
+        durable::write(&self.renewal(&candidate), &Id::random().to_string()).map_err(machine)
     }
 
     /// Asks the registry, which is the only one that knows.
     pub(crate) async fn find(&self, digest: Digest) -> Result<Option<String>, Fault> {
         let candidate = self.store.candidate(digest).ok();
         let base = self.base(candidate.as_ref().map_or(&self.recipe, |candidate| &candidate.recipe)).await?;
-        Ok(base.registry.find(&self.tag(digest, &base)).await?.map(|image| image.whole()))
+        Ok(base.registry.find(&self.tag(&digest.hex(), candidate.as_ref(), &base)).await?.map(|image| image.whole()))
     }
 
     pub(crate) async fn build(&self, order: &BuildOrder) -> Result<Build, Fault> {
-        let reuse = |image| Ok(Build::Ready { image: Some(image), origin: Origin::Reused });
-        if let Some(image) = self.find(order.digest).await? {
-            return reuse(image);
+        match self.find(order.digest).await? {
+            Some(image) => Ok(Build::Ready { image: Some(image), origin: Origin::Reused }),
+            None => self.make(order, &self.store.candidate(order.digest).map_err(from_store)?).await,
         }
-        let _lock = self.lock().await?;
-        if let Some(image) = self.find(order.digest).await? {
-            return reuse(image);
+    }
+
+    /// The image that holds just what the job may see. One of a part is made when it is first needed.
+    pub(crate) async fn for_job(&self, job: &Job<'_>, build_limit: Duration) -> Result<String, Fault> {
+        let gone = || Fault::Transport(format!("the image of {} was deleted from the registry", job.digest.short()));
+        let reference = job.template.reference.as_deref();
+        if job.inputs.is_none() && reference.is_none() {
+            return self.find(job.digest).await?.ok_or_else(gone);
         }
-        let candidate = self.store.candidate(order.digest).map_err(|error| match error {
-            crucible_trees::Error::UnknownDigest { .. } => Fault::Rejected(error.to_string()),
-            _ => Fault::Transport(error.to_string()),
-        })?;
+        let whole = self.store.candidate(job.digest).map_err(from_store)?;
+        let part = self.store.part_of(&whole, job.inputs, reference).map_err(from_store)?;
+        let order = BuildOrder { id: job.id, digest: part.digest(), limit: build_limit, log: job.log.clone() };
+        match self.make(&order, &part).await? {
+            Build::Ready { image, .. } => image.ok_or_else(gone),
+            Build::Failed { message } => Err(Fault::Transport(format!("cannot make the job's image: {message}"))),
+        }
+    }
+
+    async fn make(&self, order: &BuildOrder, candidate: &Candidate) -> Result<Build, Fault> {
         let base = self.base(&candidate.recipe).await?;
-        let tag = self.tag(order.digest, &base);
-        let image = match self.assemble(order, &candidate, &base, &tag).await? {
-            Ok(image) => image.whole(),
+        let tag = self.tag(&order.digest.hex(), Some(candidate), &base);
+        if let Some(image) = base.registry.find(&tag).await? {
+            return Ok(Build::Ready { image: Some(image.whole()), origin: Origin::Reused });
+        }
+        fs::create_dir_all(&self.folder).map_err(machine)?;
+        let (image, origin) = match self.assemble(order, candidate, &base, &tag).await? {
+            Ok((image, origin)) => (image.whole(), origin),
             Err(message) => return Ok(Build::Failed { message }),
         };
         let memo = self.folder.join(format!("image-{}", Digest::of(tag.whole()).hex()));
         let origin = fs::read_to_string(&memo)
-            .map_or(Origin::Built, |old| Origin::Rebuilt(format!("its image {old} was deleted from the registry")));
+            .map_or(origin, |old| Origin::Rebuilt(format!("its image {old} was deleted from the registry")));
         durable::write(&memo, &image).map_err(machine)?;
         Ok(Build::Ready { image: Some(image), origin })
     }
 
     /// Builds of one state folder take turns.
     async fn lock(&self) -> Result<File, Fault> {
-        fs::create_dir_all(&self.folder).map_err(machine)?;
         let file = File::create(self.folder.join("build.lock")).map_err(machine)?;
         loop {
             match file.try_lock() {
@@ -143,7 +175,7 @@ impl Images {
         candidate: &Candidate,
         base: &Base,
         tag: &Reference,
-    ) -> Result<Result<Reference, String>, Fault> {
+    ) -> Result<Result<(Reference, Origin), String>, Fault> {
         let (store, recipe, folder) = (&*self.store, &candidate.recipe, &*self.folder);
         let at = src_dir(recipe)?;
         let access = if base.image.runs_as_root() { Access::Root } else { Access::Everyone };
@@ -154,13 +186,23 @@ impl Images {
                 excerpt(&path.to_string_lossy(), 500)
             )));
         }
+        let mut origin = Origin::Built;
         let (lower, mut layers) = match &recipe.install_cmd {
             None => (base.image.clone(), vec![source.layer(&at, folder).map_err(machine)?]),
             Some(command) => {
-                let installed = self.tagged(format!("installed-{}", Id::random()));
-                let install = Install { order, recipe, command, base: &base.image.name, source, folder };
-                if let Err(message) = install.push_as(&installed).await? {
-                    return Ok(Err(message));
+                let installed =
+                    self.tag(&format!("installed-{}", candidate.build_digest().hex()), Some(candidate), base);
+                let is_there = async || self.base(recipe).await?.registry.find(&installed).await;
+                // Another build may have pushed it while this one waited for its turn.
+                let turn = if is_there().await?.is_none() { Some(self.lock().await?) } else { None };
+                if turn.is_some() && is_there().await?.is_none() {
+                    let is_afresh = self.renewal(candidate).exists();
+                    let install = Install { order, recipe, command, base: &base.image.name, source, folder, is_afresh };
+                    if let Err(message) = install.push_as(&installed).await? {
+                        return Ok(Err(message));
+                    }
+                } else {
+                    origin = Origin::Reused;
                 }
                 (Arc::new(self.base(recipe).await?.registry.describe(&installed).await?), Vec::new())
             }
@@ -169,8 +211,14 @@ impl Images {
         let (tree, place) = (candidate.reference.unwrap_or_else(TreeId::empty), Path::new(&REFERENCE_DIR[1..]));
         let reference = Placed { store, tree, at: place, access: Access::ReadOnly, modified: None };
         layers.push(reference.layer(Path::new(OWN_DIR), folder).map_err(machine)?);
-        self.base(recipe).await?.registry.append(&lower, layers, &format!("/{}", at.display()), tag).await.map(Ok)
+        let image =
+            self.base(recipe).await?.registry.append(&lower, layers, &format!("/{}", at.display()), tag).await?;
+        Ok(Ok((image, origin)))
     }
+}
+
+fn from_store(error: crucible_trees::Error) -> Fault {
+    if error.is_callers_mistake() { Fault::Rejected(error.to_string()) } else { Fault::Transport(error.to_string()) }
 }
 
 fn parse(key: &str, name: &str) -> Result<Reference, Fault> {

@@ -185,6 +185,8 @@ mod tests {
             task,
             case: None,
             pair: None,
+            inputs: None,
+            exclusive: false,
             template,
             limit,
             log,

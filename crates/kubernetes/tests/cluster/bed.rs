@@ -36,6 +36,7 @@ pub(crate) struct Bed {
     namespace: String,
     pub(crate) settings: KubernetesProfile,
     pub(crate) recipe: Recipe,
+    pub(crate) inputs: Option<Vec<String>>,
     pub(crate) state: StateDir,
     store: Arc<Store>,
     pub(crate) stop: Stop,
@@ -59,7 +60,7 @@ impl Bed {
         let store = Arc::new(Store::open(state.trees()).unwrap());
         let recipe = Recipe { base_image: Some(testbed("BASE_IMAGE")), ..Default::default() };
         let (stop, reasons) = Default::default();
-        let bed = Self { dir, namespace, settings, recipe, state, store, stop, reasons };
+        let bed = Self { dir, namespace, settings, recipe, inputs: None, state, store, stop, reasons };
         bed.write("source/main", "source");
         bed.write("reference/secret", "reference");
         bed.write("side/ran", "");
@@ -131,6 +132,8 @@ impl Bed {
             task: "a $(OUT) 'é'",
             case: None,
             pair: None,
+            inputs: self.inputs.as_deref(),
+            exclusive: false,
             template,
             limit,
             log,

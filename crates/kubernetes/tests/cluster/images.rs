@@ -218,3 +218,37 @@ fn an_image_without_a_shell_measures_nothing() {
     let result = with_install("rm /bin/sh").built().run_as(Id::random(), &sh("true"));
     assert!(matches!(&result, Err(Fault::Transport(why)) if why.contains("StartError")), "{result:?}");
 }
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_job_sees_only_its_parts_and_with_inputs_needs_no_build() {
+    let mut bed = with_install("exit 1");
+    ["source/other", "reference/other"].into_iter().for_each(|name| bed.write(name, ""));
+    bed.inputs = Some(vec!["main".into()]);
+    let mut look = sh(r#"echo $(ls; ls "$REFERENCE_DIR") >"$OUT""#);
+    look.reference = Some(vec!["secret".into()]);
+    assert_eq!(bed.run(&look).out, Out::Text("main secret\n".into()));
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_build_is_repeated_when_it_is_forgotten_and_not_for_another_reference() {
+    let mut bed = with_install(r#"echo "$LEVEL" >>out/uses; cat /proc/sys/kernel/random/uuid >>out/uses"#);
+    (bed.recipe.cache, bed.recipe.env) = (vec!["out".into()], [("LEVEL".into(), "a $b".into())].into());
+    let mut look = sh(r#"cat out/uses >"$OUT""#);
+    ready(&bed);
+    let first = bed.run(&look).out;
+    bed.write("reference/other", "");
+    assert_eq!(ready(&bed).1, Origin::Reused);
+    look.reference = Some(vec!["other".into()]);
+    assert_eq!(bed.run(&look).out, first);
+
+    bed.executor().forget_build(bed.digest()).unwrap();
+    assert_eq!(ready(&bed).1, Origin::Built);
+    let second = bed.run(&look).out;
+    assert!(
+        matches!(&second, Out::Text(text) if text.starts_with("a $b\n") && text.lines().count() == 2),
+        "{second:?}"
+    );
+    assert_ne!(second, first);
+}
