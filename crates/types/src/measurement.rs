@@ -57,6 +57,18 @@ impl End {
     pub fn is_success(self) -> bool {
         self == Self::Exit(0)
     }
+
+    /// Whether the cause may lie outside the candidate, and pass: a program that could not be run, or a signal that
+    /// someone sent. A shell reports signal n as 128 + n.
+    pub fn is_fleeting(self) -> bool {
+        const HUP_INT_KILL_TERM: [i32; 4] = [1, 2, 9, 15];
+        match self {
+            Self::Exit(126 | 127) => true,
+            Self::Exit(code) => HUP_INT_KILL_TERM.contains(&code.saturating_sub(128)),
+            Self::Signal(signal) => HUP_INT_KILL_TERM.contains(&signal),
+            Self::OutOfMemory | Self::TimedOut(_) => false,
+        }
+    }
 }
 
 impl std::fmt::Display for End {

@@ -37,7 +37,7 @@ pub(super) fn shell(context: &Context, args: &Shell) -> Result<Exit> {
             show::lines(&job.command, "  ")
         ));
     }
-    let end = executor.shell(digest, task, None, &job, args.command.as_deref(), &context.stop)?;
+    let end = executor.shell(digest, task, None, None, &job, args.command.as_deref(), &context.stop)?;
     Ok(if end.is_success() { Exit::Done } else { Exit::NotValid })
 }
 

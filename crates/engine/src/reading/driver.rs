@@ -156,8 +156,16 @@ impl<'a> Driver<'a> {
                 span.number("attempt", number.into());
                 let (task, job) = (task.name.clone(), task.job.clone());
                 let exclusive = walk.plan().is_exclusive(index);
-                call =
-                    Some(Call { id, digest, task: task.clone(), case: None, job: job.clone(), exclusive, pair: None });
+                call = Some(Call {
+                    id,
+                    digest,
+                    task: task.clone(),
+                    case: None,
+                    job: job.clone(),
+                    exclusive,
+                    pair: None,
+                    inputs: None,
+                });
                 let started = TaskStarted {
                     iter: self.request.iter,
                     digest,

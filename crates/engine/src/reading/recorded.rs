@@ -172,6 +172,7 @@ mod tests {
         let substrate = Substrate {
             identity: Digest::of("machine"),
             limits: Digest::of("limits"),
+            toolchain: Default::default(),
             deadline: Duration::from_secs(60),
             isolation: String::new(),
             unguarded: Vec::new(),
