@@ -241,6 +241,8 @@ impl Table {
     fn settle(&mut self, job: &Job, outcome: Outcome) {
         let outcome = Arc::new(outcome);
         match (&job.order.work, &*outcome) {
+            // Its receipt answers this id. Another call must run again, since the cause may have passed.
+            (_, Ok(Done::Task(measurement))) if measurement.end.is_fleeting() => {}
             (Work::Task(call, key), Ok(_)) => self.memo.put(*key, call.id),
             _ => self.remember(job.id(), outcome.clone()),
         }

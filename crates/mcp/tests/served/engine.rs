@@ -224,3 +224,13 @@ fn builds_are_forgotten_and_kept_for_each_engine() {
     one.keep_builds(&[second]);
     assert_eq!(fs::read_to_string(rig.path("jobs/kept")).unwrap(), format!("{} {}", second.hex(), first.hex()));
 }
+
+#[test]
+fn the_memo_holds_no_failure_whose_cause_may_pass() {
+    let rig = Rig::new();
+    let digest = rig.built();
+    for (task, is_remembered) in [("exit 1", true), ("exit 127", false), ("exit 143", false)] {
+        let ask = || rig.tool("codegen_task", json!({ "digest": digest, "task": task, "job": "sh" }));
+        assert_eq!([&ask()["cached"], &ask()["cached"]], [false, is_remembered]);
+    }
+}
