@@ -20,7 +20,6 @@ pub(crate) fn plan(project: &Project, machine: &Machine) -> Plan {
     // A word in quotes is known only when the harness runs.
     if let Some(tool) = plan.tools.iter().find(|tool| !tool.starts_with('"') && !machine.has(tool)) {
         plan.to_do.push(format!("Install {tool}: it is not on the PATH."));
-        plan.fingerprint = None;
     }
     if plan.test.is_none() {
         plan.frozen.push("test.sh".into());
@@ -51,7 +50,6 @@ fn cargo(project: &Project) -> Option<Plan> {
             // Either leaves out the doc tests, whose time is the compiler's.
             bench: Some(format!("{test} {}", if has_integration_tests { "--test '*'" } else { "--tests" })),
             frozen,
-            fingerprint: Some("rustc --version"),
             ..Plan::default()
         }
     })
@@ -71,7 +69,6 @@ fn go(project: &Project) -> Option<Plan> {
             // By default a benchmark runs for a fixed time, however fast it is.
             bench: has_benchmarks.then(|| "go test -run '^$' -bench . -benchtime 100x ./...".into()),
             frozen: project.existing(&["go.mod", "go.sum"]),
-            fingerprint: Some("go version"),
             ..Plan::default()
         }
     })
@@ -123,7 +120,6 @@ fn npm(project: &Project) -> Option<Plan> {
             test: script("test"),
             bench: script("bench").or_else(|| script("benchmark")),
             frozen: ["package-lock.json", "package.json"].into_iter().chain(settings).map(str::to_owned).collect(),
-            fingerprint: Some("node --version"),
             ..Plan::default()
         }
     })

@@ -30,8 +30,6 @@ pub(crate) struct Plan {
     pub(crate) bench: Option<String>,
     /// Files that say how to build and test, and so belong to the judge.
     pub(crate) frozen: Vec<String>,
-    /// Prints the versions of the tools, so that an upgrade is measured anew.
-    pub(crate) fingerprint: Option<&'static str>,
     pub(crate) readable: Vec<String>,
     /// What the user has to see to before the first reading can pass.
     pub(crate) to_do: Vec<String>,

@@ -35,16 +35,8 @@ fn build(plan: &Plan) -> String {
 }
 
 pub(crate) fn profile(plan: &Plan, machine: &Machine) -> String {
-    let fingerprint = match plan.fingerprint {
-        Some(command) => format!("fingerprint_cmd = {}", string(command)),
-        None => "# fingerprint_cmd = \"cc --version\"".into(),
-    };
-    let values = [
-        ("caps", &*list(&machine.caps())),
-        ("gpus", &machine.gpus.to_string()),
-        ("fingerprint", &format!("{fingerprint} # when its output changes, tasks are measured anew")),
-        ("readable", &list(&plan.readable)),
-    ];
+    let values =
+        [("caps", &*list(&machine.caps())), ("gpus", &machine.gpus.to_string()), ("readable", &list(&plan.readable))];
     fill(include_str!("../templates/crucible.profile.toml.in"), &values)
 }
 

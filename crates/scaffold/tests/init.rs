@@ -265,7 +265,7 @@ fn other_build_systems_are_recognised() {
     ] {
         let report = project.init(&["ccache"]);
         assert_eq!(report.kind, kind);
-        assert!(report.advice[0].contains("not on the PATH") && project.profile().fingerprint_cmd.is_none());
+        assert!(report.advice[0].contains("not on the PATH"));
         assert!(project.read("reference/run.sh").contains(&format!("candidate {command}")) && project.freezes(frozen));
         assert_eq!(project.manifest().templates.build.cache, [cache]);
     }
