@@ -33,7 +33,7 @@ const INSTALLED: &[(&str, &[&str])] = &[
     ("CONDA_PREFIX", &["python"]),
 ];
 /// Python environments that a harness may use without their being active.
-const IN_CHECKOUT: &[&str] = &[".venv", "venv"];
+const IN_CHECKOUT: &[&str] = &[".venv", "venv", "env"];
 
 /// Each part's name, and a description that changes when the part does.
 pub(crate) type Toolchain = BTreeMap<String, String>;
@@ -51,6 +51,8 @@ pub(crate) fn read(site: &Site, pass_env: &[String]) -> Toolchain {
     let imported = folders_in(site, "PYTHONPATH").into_iter().filter(|dir| is_outside_project(site, dir));
     let mut folders: Vec<_> = pythons.iter().flat_map(|python| python::package_folders(site, python)).collect();
     folders.extend(imported);
+    let active = ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(|name| site.path_in(name));
+    folders.extend(active.flat_map(|prefix| python::folders_under(prefix, None)));
     folders.sort();
     folders.dedup();
     for folder in folders {

@@ -20,19 +20,27 @@ pub(super) fn package_folders(site: &Site, python: &Path) -> Vec<PathBuf> {
         prefixes.extend(real.starts_with("/usr/bin").then(|| "/usr/local".into()));
         prefixes.extend(site.path_in("HOME").map(|home| home.join(".local")));
     }
-    // `python3.12` uses `lib/python3.12`, and on Debian `lib/python3` too. Without a version in its name, any may be meant.
-    let name = real.file_name().unwrap_or_default().to_string_lossy();
-    let versions = |lib: PathBuf| -> Vec<PathBuf> {
-        if name.starts_with("python3.") && lib.join(&*name).is_dir() {
-            return vec![lib.join(&*name), lib.join("python3")];
-        }
-        let is_meant = |entry: &fs::DirEntry| entry.file_name().as_bytes().starts_with(b"python3");
-        fs::read_dir(lib).into_iter().flatten().flatten().filter(is_meant).map(|entry| entry.path()).collect()
-    };
     prefixes.extend(environment.map(|(_, dir)| dir));
-    let libraries = prefixes.iter().flat_map(|prefix| [prefix.join("lib"), prefix.join("lib64")]);
-    let libraries = libraries.filter(|lib| !lib.is_symlink()).flat_map(versions);
-    libraries.flat_map(|version| [version.join("site-packages"), version.join("dist-packages")]).collect()
+    let name = real.file_name().unwrap_or_default().to_string_lossy();
+    let version = Some(&*name).filter(|name| name.starts_with("python3."));
+    prefixes.iter().flat_map(|prefix| folders_under(prefix, version)).collect()
+}
+
+/// The package folders of an installation: those for a version such as `python3.12` if it has any, or else all.
+pub(super) fn folders_under(prefix: &Path, version: Option<&str>) -> Vec<PathBuf> {
+    let mut versions = Vec::new();
+    for lib in [prefix.join("lib"), prefix.join("lib64")].into_iter().filter(|lib| !lib.is_symlink()) {
+        match version.map(|version| lib.join(version)).filter(|dir| dir.is_dir()) {
+            // Debian keeps its own packages in a folder for all versions.
+            Some(dir) => versions.extend([dir, lib.join("python3")]),
+            None => {
+                let entries = fs::read_dir(lib).into_iter().flatten().flatten();
+                let of_python = entries.filter(|entry| entry.file_name().as_bytes().starts_with(b"python3"));
+                versions.extend(of_python.map(|entry| entry.path()));
+            }
+        }
+    }
+    versions.iter().flat_map(|version| [version.join("site-packages"), version.join("dist-packages")]).collect()
 }
 
 /// Changes when a package is installed, upgraded, installed again or removed. `None` if there are none.
