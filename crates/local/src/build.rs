@@ -6,7 +6,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use crucible_broker::{Build, BuildOrder, Fault, Origin, Watch};
 use crucible_sandbox::Io;
-use crucible_trees::{Candidate, Store};
+use crucible_trees::{Candidate, FileTimes, Store};
 use crucible_types::{Digest, log_tail};
 
 use crate::built::{Built, Draft, Notes, Shelf, Tally};
@@ -135,6 +135,8 @@ impl Builder<'_> {
             None => layered::trim(&draft.dir).map(|()| Vec::new()),
         };
         let changed = changed.or_transport(KEEP)?.into_iter().map(Into::into).collect();
+        // The notes are read for every use of the build, and a shared history is kept elsewhere.
+        let times = if shares_times { FileTimes::default() } else { times };
         let (parts, tally, newest) = (Vec::new(), Tally::default(), UNIX_EPOCH);
         let notes = Notes { source: *source, times, stage: number, changed, parts, tally, newest };
         let bytes = self.shelf().commit(draft, notes).or_transport(KEEP)?;

@@ -22,7 +22,7 @@ const FEW_FILES: usize = 32;
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Notes {
     pub(crate) source: TreeId,
-    /// Of the sources, as the build saw them.
+    /// Of the sources, as the build saw them, unless they belong to the history of the `writable` folders.
     pub(crate) times: FileTimes,
     /// For a build in a copy: where it ran, and the topmost paths of the tree that it changed.
     pub(crate) stage: u32,
