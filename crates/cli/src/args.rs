@@ -120,10 +120,13 @@ pub(crate) struct Measure {
     /// Measure this revision in place of the working tree
     #[arg(long)]
     pub(crate) rev: Option<String>,
+    /// Measure the sources of a stored candidate, under today's judge
+    #[arg(long, conflicts_with = "rev")]
+    pub(crate) digest: Option<String>,
     /// Grade `baseline` tasks against this revision [default: HEAD, or its parent if HEAD is the candidate]
     #[arg(long, value_name = "REV")]
     pub(crate) base: Option<String>,
-    /// Run every task, whatever the cache holds
+    /// Build and run every task, whatever the cache holds
     #[arg(long)]
     pub(crate) fresh: bool,
     #[command(flatten)]

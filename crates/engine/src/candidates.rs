@@ -86,6 +86,13 @@ impl Candidates {
         self.with_script(self.store.snapshot_rev(&self.root, rev, &self.excluded)?)
     }
 
+    /// The sources of an earlier candidate, less what is no part of one today.
+    pub fn stored(&self, digest: Digest) -> Result<TreeId, Error> {
+        let inside: Vec<_> =
+            self.excluded.iter().filter_map(|path| path.strip_prefix(&self.root).ok()).map(PathBuf::from).collect();
+        self.with_script(self.store.without(self.source(digest)?, &inside)?)
+    }
+
     pub fn digest(&self, source: TreeId) -> Result<Digest, Error> {
         Ok(self.store.put_candidate(&Candidate { source, reference: self.reference, recipe: self.recipe.clone() })?)
     }

@@ -62,6 +62,7 @@ fn job_keys(template: &JobTemplate) -> Value {
         "timeout": template.timeout.map(duration_text),
         "env": template.env,
         "transport_exit_codes": template.transport_exit_codes,
+        "reference": template.reference,
     })
 }
 

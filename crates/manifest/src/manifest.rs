@@ -27,6 +27,8 @@ pub struct Manifest {
     pub reference_dir: Option<PathBuf>,
     pub judge: JudgeSettings,
     pub agent: Option<AgentSettings>,
+    /// `goal_file` and `method_prompt`, even where `agent` is left out.
+    pub agent_files: Vec<PathBuf>,
     pub templates: Templates,
     pub oracles: Oracles,
     /// Legal, but probably not what was meant.
@@ -57,7 +59,7 @@ impl Manifest {
         self.dir.join(PROFILE_FILE)
     }
 
-    /// The judge's own files, which are no part of a candidate even where they lie in its folder.
+    /// The judge's and the agent's own files, which are no part of a candidate even where they lie in its folder.
     pub fn excluded(&self) -> Vec<PathBuf> {
         let grade_script = match &self.oracles {
             Oracles::Graph(graph) => graph.grade_cmd.as_ref().and_then(|script| script.file.clone()),
@@ -67,6 +69,7 @@ impl Manifest {
             .into_iter()
             .chain(self.reference_dir.clone())
             .chain(grade_script)
+            .chain(self.agent_files.clone())
             .collect()
     }
 }
@@ -135,6 +138,8 @@ pub struct Task {
     pub exclusive: Option<bool>,
     /// Its result is said never to vary between runs of one digest.
     pub exact: bool,
+    /// The paths in the candidate that it sees. `None` is all of it, and its build.
+    pub inputs: Option<Vec<String>>,
     pub grading: Grading,
 }
 
@@ -150,6 +155,7 @@ impl Task {
             required: true,
             exclusive: None,
             exact: false,
+            inputs: None,
             grading: Grading::default(),
         }
     }

@@ -4,8 +4,8 @@ use crucible_types::Id;
 use serde::Serialize;
 
 use crate::reading::{
-    Audited, BuildResult, BuildStarted, CacheServed, Compared, ReadingStarted, TaskResult, TaskStarted, TaskVaried,
-    TaskWaiting, VerdictReached,
+    Audited, BuildResult, BuildStarted, CacheServed, Compared, ReadingStarted, SubstrateSeen, TaskResult, TaskStarted,
+    TaskVaried, TaskWaiting, VerdictReached,
 };
 use crate::run::{
     Recommitted, RowEnded, RunResumed, RunStarted, RunWaiting, Shutdown, TrialStarted, TurnResult, TurnStarted,
@@ -34,6 +34,7 @@ macro_rules! events {
 
 events! {
     "reading_started" => ReadingStarted(ReadingStarted),
+    "substrate" => Substrate(SubstrateSeen),
     "cache_served" => CacheServed(CacheServed),
     "build_started" => BuildStarted(BuildStarted),
     "build_result" => BuildResult(BuildResult),

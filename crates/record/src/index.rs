@@ -14,7 +14,7 @@ const DECAY: f64 = 0.995;
 /// What events can be looked up by.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Key<'a> {
-    /// The starts and results of attempts with this digest and identity.
+    /// The starts and results of attempts on this digest, or this part of one, with this identity.
     Attempts(Digest, Id),
     /// The results of the pairs that settle one task's threshold, for one candidate and base.
     Pairs(Id),
@@ -30,6 +30,8 @@ pub enum Key<'a> {
     Run(&'a str),
     /// The starts of all runs.
     AllRuns,
+    /// Each change of the substrate.
+    Substrates,
 }
 
 impl Key<'_> {
@@ -43,6 +45,7 @@ impl Key<'_> {
             Self::AllReadings => 1,
             Self::Run(run) => name_hash(run),
             Self::AllRuns => 2,
+            Self::Substrates => 3,
         }
     }
 
@@ -50,10 +53,13 @@ impl Key<'_> {
         let attempts = |digest, identity: Option<Id>| identity.map(|identity| Key::Attempts(digest, identity));
         let run = entry.run.as_deref().map(Key::Run);
         let keys = match &entry.event {
-            Event::TaskStarted(start) | Event::CommandStarted(start) => [attempts(start.digest, start.identity), None],
-            Event::TaskResult(end) | Event::CommandResult(end) => {
-                [attempts(end.digest, end.identity), end.pair.map(|pair| Key::Pairs(pair.couple))]
+            Event::TaskStarted(start) | Event::CommandStarted(start) => {
+                [attempts(start.part.unwrap_or(start.digest), start.identity), None]
             }
+            Event::TaskResult(end) | Event::CommandResult(end) => {
+                [attempts(end.part.unwrap_or(end.digest), end.identity), end.pair.map(|pair| Key::Pairs(pair.couple))]
+            }
+            Event::Substrate(_) => [Some(Key::Substrates), None],
             Event::TaskVaried(varied) => [Some(Key::Varied(varied.identity)), None],
             Event::ReadingStarted(start) => {
                 let other =

@@ -1,5 +1,7 @@
 //! The events of readings.
 
+use std::collections::BTreeMap;
+
 use crucible_types::{Digest, Direction, End, Id, Out, Status, TaskReport, Verdict};
 use serde::{Deserialize, Serialize};
 
@@ -53,6 +55,14 @@ pub struct TaskOutline {
     pub direction: Option<Direction>,
 }
 
+/// Written when a reading finds another substrate than the last one in the log.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SubstrateSeen {
+    pub identity: Id,
+    /// Its parts, each with a short description.
+    pub toolchain: BTreeMap<String, String>,
+}
+
 /// What the cache answered, in a reading that goes on to run something.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CacheServed {
@@ -95,6 +105,9 @@ pub struct TaskStarted {
     pub id: Option<Id>,
     /// Covers the task's name, the job's content and the substrate. With the digest, it is the cache's key.
     pub identity: Option<Id>,
+    /// The part of the digest that the task sees, if that is not all. It then takes the digest's place in the cache's key.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub part: Option<Digest>,
     /// Covers the limits that the job runs under.
     pub limits: Option<Id>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -154,6 +167,11 @@ pub struct TaskResult {
     pub identity: Option<Id>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub limits: Option<Id>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub part: Option<Digest>,
+    /// No other job ran on its machine meanwhile.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub exclusive: bool,
     /// Present for `pass` and `fail`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub measured: Option<Measured>,
@@ -193,6 +211,8 @@ impl TaskResult {
             id: None,
             identity: None,
             limits: None,
+            part: None,
+            exclusive: false,
             measured: None,
             lost: false,
             rerun: false,

@@ -6,18 +6,25 @@ use crucible_walk::Scope;
 
 use crate::duel::Pairs;
 use crate::readings::{Pending, Readings};
+use crate::self_check::{self, SelfCheck};
 use crate::{Progress, Request, Scoring, row};
 
 pub(crate) fn decide(readings: &mut Readings, scoring: &Scoring, progress: &Progress) -> Result<Row, Pending> {
     let digest = progress.started.baseline;
     let request = Request::measure(Id::derived(&(&progress.name, progress.mendings)), digest, Some(digest));
-    let first = readings.verdict(&request)?;
+    let mut first = readings.verdict(&request)?;
+    let mut trouble = None;
+    match self_check::retry(readings, scoring, progress, &request, &first)? {
+        SelfCheck::Sound => {}
+        SelfCheck::Mended => first = readings.verdict(&Request { id: Id::derived(&request.id), ..request.clone() })?,
+        SelfCheck::Broken(note) => trouble = Some(note),
+    }
     let mut row = Row { decision: Decision::Baseline, ..Row::discard(0, None) };
     row::describe(&mut row, scoring, &first, Some(&first), &Pairs::default(), &[]);
     row.score = first.verdict.score;
 
-    let mut trouble = None;
     match first.verdict.validity {
+        _ if trouble.is_some() => {}
         Validity::Inconclusive => trouble = Some(first.verdict.note.clone()),
         Validity::Invalid if scoring.has_base => {
             let values = readings.verdict(&request.again("base", Scope::BaseValues))?;

@@ -40,7 +40,11 @@ pub struct Compare<'a> {
 impl<'a> Compare<'a> {
     /// The reruns' ids follow from `seed`, so a comparison that was cut short is taken up again under the same one.
     pub fn new(scoring: &'a Scoring, a: Digest, b: Digest, seed: Id, nonce: Id) -> Self {
-        let [a, b] = [("a", a), ("b", b)].map(|(side, it)| Request::measure(Id::derived(&(seed, side)), it, Some(a)));
+        let side = |name, own, rival| Request {
+            rival: Some(rival),
+            ..Request::measure(Id::derived(&(seed, name)), own, Some(a))
+        };
+        let (a, b) = (side("a", a, b), side("b", b, a));
         Self { scoring, a, b, nonce, readings: Readings::default() }
     }
 
@@ -88,7 +92,9 @@ impl<'a> Compare<'a> {
         };
 
         let mut pairs = Pairs::default();
-        let end = if a.digest == b.digest || (of_a.verdict.exact && of_b.verdict.exact) {
+        let end = if a.digest == b.digest || of_b.verdict.tied {
+            DuelEnd::Decided(scoring.rule(0.0).believe(new.value, new.value))
+        } else if of_a.verdict.exact && of_b.verdict.exact {
             DuelEnd::Decided(scoring.rule(0.0).believe(old.value, new.value))
         } else {
             let duel = Duel { scoring, old: a, new: b, first: &of_b.verdict };

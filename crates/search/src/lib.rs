@@ -15,6 +15,7 @@ mod request;
 mod row;
 mod scoring;
 mod search;
+mod self_check;
 mod standing;
 mod trial;
 

@@ -6,7 +6,6 @@
 use std::collections::{HashMap, VecDeque};
 use std::rc::Rc;
 
-use crucible_record::Purpose;
 use crucible_types::{Id, TaskTime, Verdict};
 
 use crate::scoring::Sample;
@@ -31,7 +30,7 @@ impl Answer {
 
 #[derive(Default)]
 struct Asked {
-    is_rerun: bool,
+    is_of_a_pair: bool,
     screened: Option<Rc<Answer>>,
     ended: Option<Rc<Answer>>,
     /// It has been told to finish, or that it is dropped.
@@ -53,7 +52,7 @@ impl Readings {
         self.asked.entry(request.id).or_insert_with(|| {
             self.open.push(request.id);
             self.outbox.push_back(Action::Read(Box::new(request.clone())));
-            Asked { is_rerun: request.purpose == Purpose::Rerun, ..Asked::default() }
+            Asked { is_of_a_pair: request.pair.is_some(), ..Asked::default() }
         })
     }
 
@@ -110,7 +109,7 @@ impl Readings {
         let Some(asked) = self.asked.get_mut(&id) else { return };
         let sample = scoring.sample(&verdict);
         // A comparison may hold hundreds of these, and needs only their samples.
-        if asked.is_rerun && sample.is_some() {
+        if asked.is_of_a_pair && sample.is_some() {
             verdict.detail.tasks = Vec::new();
         }
         self.time += verdict.time;

@@ -23,6 +23,8 @@ pub struct Request {
     pub scope: Scope,
     pub iter: u32,
     pub scores: Scores,
+    /// The candidate that it is held against.
+    pub rival: Option<Digest>,
     /// The same for both readings of a pair.
     pub pair: Option<Id>,
 }
@@ -31,7 +33,7 @@ impl Request {
     /// The whole graph, with the cache.
     pub fn measure(id: Id, digest: Digest, base: Option<Digest>) -> Self {
         let (purpose, scope) = (Purpose::Measure, Scope::Missing);
-        Self { id, digest, base, purpose, scope, iter: 0, scores: Scores::default(), pair: None }
+        Self { id, digest, base, purpose, scope, iter: 0, scores: Scores::default(), rival: None, pair: None }
     }
 
     /// Another look at the same digest, which `label` tells from the others that follow from this one.

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use crucible_manifest::{Baseline, Graph, JudgeSettings};
+use crucible_manifest::{Baseline, Graph, JudgeSettings, Task};
 use crucible_noise::{Rule, pair_limit};
-use crucible_types::{Direction, TaskReport, Verdict, geometric_mean};
+use crucible_types::{Direction, Status, TaskReport, Verdict, geometric_mean};
 
 #[derive(Clone, Debug)]
 pub struct Scoring {
@@ -17,6 +17,8 @@ pub struct Scoring {
     /// Set if the score is a `delta` or a `ratio`.
     relative: Option<Baseline>,
     pub(crate) has_base: bool,
+    /// The required tasks that see nothing of the candidate.
+    self_checks: Vec<usize>,
 }
 
 /// One run of the score.
@@ -35,6 +37,7 @@ impl Scoring {
             relative @ Some(Baseline::Delta | Baseline::Ratio) if graph.grade_cmd.is_none() => relative,
             _ => None,
         };
+        let is_self_check = |task: &Task| task.required && task.inputs.as_ref().is_some_and(Vec::is_empty);
         Some(Self {
             direction: judge.direction?,
             confirm_runs: judge.confirm_runs,
@@ -43,6 +46,7 @@ impl Scoring {
             cases: score_tasks.iter().filter_map(|task| task.case.clone()).collect(),
             relative,
             has_base: graph.has_base(),
+            self_checks: (0..graph.tasks.len()).filter(|&task| is_self_check(&graph.tasks[task])).collect(),
         })
     }
 
@@ -62,6 +66,12 @@ impl Scoring {
 
     pub(crate) fn is_relative(&self) -> bool {
         self.relative.is_some()
+    }
+
+    /// A task that failed although it saw nothing of the candidate.
+    pub(crate) fn failed_self_check(&self, verdict: &Verdict) -> Option<usize> {
+        let has_failed = |task: &usize| verdict.detail.tasks.get(*task).is_some_and(|it| it.status == Status::Fail);
+        self.self_checks.iter().copied().find(has_failed)
     }
 
     /// The number that comparisons use, if the verdict has a score.

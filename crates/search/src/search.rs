@@ -244,6 +244,11 @@ impl Search {
                 self.fail(reason);
                 None
             }
+            Phase::Waiting(Wait::JudgeFails(note)) => {
+                let reason = note.clone();
+                self.fail(reason);
+                None
+            }
             _ => judged.readings.outbox.pop_front(),
         }
     }

@@ -12,6 +12,7 @@ use crucible_walk::Scope;
 
 use crate::duel::{Duel, DuelEnd, MOST_FAILURES, Pairs};
 use crate::readings::{Answer, Pending, Readings};
+use crate::self_check::{self, SelfCheck};
 use crate::standing::{Holder, Standing};
 use crate::{Progress, Request, Scoring};
 
@@ -25,6 +26,8 @@ pub(crate) enum Wait {
     Finishing(f64),
     /// The incumbent keeps failing, with this note.
     IncumbentFails(String),
+    /// A self-check keeps failing, with this note.
+    JudgeFails(String),
 }
 
 impl From<Pending> for Wait {
@@ -73,7 +76,7 @@ impl Trial<'_> {
                 return Ok((ruling, findings));
             }
         }
-        Ok((Ruling::Inconclusive("the substrate keeps changing while it is measured".into()), findings))
+        Ok((Ruling::Inconclusive("the substrate kept changing while it was measured".into()), findings))
     }
 
     /// The candidate's reading, and one of the incumbent from which that side's readings follow.
@@ -84,9 +87,11 @@ impl Trial<'_> {
             iter,
             scope: Scope::Candidate { loses: self.standing.loses() },
             scores: self.incumbent.scores,
+            rival: Some(against),
             ..Request::measure(id, digest, Some(self.progress.started.baseline))
         };
-        let incumbent = Request { digest: against, scores: self.incumbent.own_scores, ..candidate.clone() };
+        let incumbent =
+            Request { digest: against, rival: Some(digest), scores: self.incumbent.own_scores, ..candidate.clone() };
         (candidate, incumbent)
     }
 
@@ -94,15 +99,18 @@ impl Trial<'_> {
         if self.started.finishing { Ok(()) } else { Err(Wait::Finishing(gain)) }
     }
 
-    /// `None` if the substrate has changed since the candidate's reading.
+    /// `None` if the candidate has to be read again, as when the substrate has changed since.
     fn rule(&self, round: u32, readings: &mut Readings, findings: &mut Findings) -> Result<Option<Ruling>, Wait> {
         let (own, of_incumbent) = self.requests(round);
         findings.reading = Some(own.id);
         let first = readings.screened(&own)?;
         findings.first = Some(first.clone());
-        let own_failure = readings.ended(own.id).and_then(|ended| failure(ended, "")).or_else(|| failure(&first, ""));
-        if own_failure.is_some() {
-            return Ok(own_failure);
+        let latest = readings.ended(own.id).filter(|ended| !ended.verdict.is_valid()).unwrap_or(&first).clone();
+        match self_check::retry(readings, self.scoring, self.progress, &own, &latest)? {
+            SelfCheck::Sound if latest.verdict.is_valid() => {}
+            SelfCheck::Sound => return Ok(failure(&latest, "")),
+            SelfCheck::Mended => return Ok(None),
+            SelfCheck::Broken(note) => return Err(Wait::JudgeFails(note)),
         }
         let is_believed = first.verdict.exact || self.scoring.believes_first_scores();
 
@@ -147,7 +155,9 @@ impl Trial<'_> {
                 let value = sample.value;
                 let (rule, score) = (self.scoring.rule(0.0), runs.score());
                 let gain = self.scoring.direction.gain(score, value) / score.abs().max(f64::MIN_POSITIVE);
-                let end = if is_believed {
+                let end = if first.verdict.tied {
+                    DuelEnd::Decided(rule.believe(score, score))
+                } else if is_believed {
                     DuelEnd::Decided(rule.believe(score, value))
                 } else {
                     let promise = rule.promise(repeats, runs, value);
@@ -184,7 +194,13 @@ impl Trial<'_> {
 
         self.as_finishing(0.0)?;
         readings.finished(&own)?;
-        if matches!(ruling, Ruling::Unopposed(_)) && !is_believed {
+        if first.verdict.exact {
+            // This runs no task. With no pairs, nothing else would show that the toolchain changed during the reading.
+            let now = readings.verdict(&own.rerun("substrate"))?;
+            if now.verdict.substrate.is_some_and(|substrate| Some(substrate) != first.verdict.substrate) {
+                return Ok(None);
+            }
+        } else if matches!(ruling, Ruling::Unopposed(_)) && !is_believed {
             let rerun = readings.verdict(&own.rerun("unopposed"))?;
             return Ok(failure(&rerun, "a rerun failed: ").or(Some(ruling)));
         }

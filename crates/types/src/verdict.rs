@@ -106,6 +106,9 @@ pub struct Verdict {
     /// All that the score rests on is `exact`, so a rerun would repeat it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub exact: bool,
+    /// The score tasks see nothing in which it differs from the candidate that it is held against.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub tied: bool,
     pub digest: Digest,
     #[serde(default)]
     pub note: String,
@@ -135,6 +138,7 @@ impl Verdict {
             score: None,
             solved: false,
             exact: false,
+            tied: false,
             digest,
             note,
             isolation: None,
@@ -189,6 +193,9 @@ pub struct TaskReport {
     /// The attempt behind this result, which names its log and its artifact.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub id: Option<Id>,
+    /// Another candidate that agrees on all that the task sees, if the attempt ran on that one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ran_on: Option<Digest>,
     /// What a `delta` or `ratio` metric was made from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub against_base: Option<AgainstBase>,
@@ -215,6 +222,7 @@ impl TaskReport {
             cached: false,
             flaky: false,
             id: None,
+            ran_on: None,
             against_base: None,
         }
     }

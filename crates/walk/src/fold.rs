@@ -88,6 +88,7 @@ impl Walk<'_> {
             score: metrics.and_then(|metrics| geometric_mean(&metrics)),
             solved: grades().all(|grade| grade.is_some_and(|grade| grade.solved)),
             exact: rested_on.all(|(task, _)| !self.is_noisy(task)),
+            tied: self.plan.graph.grade_cmd.is_none() && cases.iter().all(|task| task.known.tied),
             ..Verdict::new(Validity::Valid, digest, String::new())
         }
     }

@@ -40,8 +40,10 @@ pub struct Known {
     pub base: Vec<Record>,
     /// Of this candidate and this base, oldest first. They are in neither list above.
     pub pairs: Vec<PairRun>,
-    /// The candidate is its own base, so one run serves as both.
+    /// The base agrees with the candidate on all that the task sees, so one run serves as both.
     pub own_base: bool,
+    /// The candidate that this one is held against agrees with it on all that the task sees.
+    pub tied: bool,
     /// The task is declared exact, and has been reported to vary.
     pub varies: bool,
     /// An attempt started and has no result, and its job may still be running.

@@ -112,7 +112,9 @@ impl<'a> Walk<'a> {
         self.wanted = match &self.scope {
             Scope::Only(tasks) => with_dependencies(graph, |task| tasks.contains(&task)),
             Scope::Rerun(rerun) => {
-                let repeats = |(task, rests): (usize, bool)| rests && (rerun.even_exact || self.is_noisy(task));
+                let repeats = |(task, rests): (usize, bool)| {
+                    rests && !self.tasks[task].known.tied && (rerun.even_exact || self.is_noisy(task))
+                };
                 self.score_rests_on().into_iter().enumerate().map(repeats).collect()
             }
             Scope::BaseValues => {
@@ -226,7 +228,9 @@ impl<'a> Walk<'a> {
             return self.settle(index, State::NoBase(failure.clone()));
         }
         for side in [Side::Candidate, side] {
-            if !std::mem::replace(&mut self.build_asked[side as usize], true) {
+            if self.plan.graph.tasks[index].inputs.is_none()
+                && !std::mem::replace(&mut self.build_asked[side as usize], true)
+            {
                 self.builds.push_back(side);
             }
         }

@@ -56,6 +56,7 @@ fn manifest(context: &Context) -> Result<Manifest> {
                 dir,
                 judge: JudgeSettings::default(),
                 agent: None,
+                agent_files: Vec::new(),
                 templates,
                 oracles: Oracles::None,
                 warnings: Vec::new(),

@@ -9,7 +9,7 @@ use crucible_engine::latest_run;
 use crucible_manifest::Manifest;
 use crucible_record::{Entry, Event, Key, Log, TaskResult, is_alive};
 use crucible_trees::Store;
-use crucible_types::{Digest, Id, Out, StateDir};
+use crucible_types::{Digest, Id, Out, StateDir, TaskReport};
 
 use crate::args::Logs;
 use crate::exit::Exit;
@@ -138,6 +138,17 @@ fn find_attempt(log: &Log, digest: Digest, args: &Logs, mut wanted: Option<Id>) 
             (age, &args.task, args.build, reading.last().map(|it| &it.event))
         {
             wanted = wanted.or(reached.verdict.log);
+        }
+        if let Some(Event::Verdict(reached)) = reading.last().map(|entry| &entry.event) {
+            let is_asked = |task: &&TaskReport| match (wanted, &args.task) {
+                (Some(wanted), _) => task.id == Some(wanted),
+                (None, name) => name.as_ref().is_some_and(|name| is_named(&task.task, name)),
+            };
+            if let Some(task) = reached.verdict.detail.tasks.iter().rfind(is_asked)
+                && let (0, Some(other)) = (age, task.ran_on)
+            {
+                return find_attempt(log, other, args, task.id);
+            }
         }
         let fits = |id: Id, task: Option<&String>, attempt: u32, on: Digest| match wanted {
             Some(wanted) => id == wanted,

@@ -16,7 +16,11 @@ pub(super) fn measure(context: &Context, args: &Measure) -> Result<Exit> {
     let (mut session, progress) = project.session()?;
     let candidates = project.candidates(None)?;
     let judge = project.judge(candidates.reference, None)?;
-    let tree = args.rev.as_deref().map_or_else(|| candidates.working_tree(), |rev| candidates.revision(rev))?;
+    let tree = match (&args.rev, &args.digest) {
+        (Some(rev), _) => candidates.revision(rev)?,
+        (None, Some(prefix)) => candidates.stored(session.store.resolve(prefix)?)?,
+        (None, None) => candidates.working_tree()?,
+    };
     let base = project.base(&candidates, tree, args.base.as_deref())?;
     let purpose = if args.fresh { Purpose::Fresh } else { Purpose::Measure };
     let verdict = judge.read(&mut session, candidates.digest(tree)?, base, purpose)?;

@@ -27,7 +27,9 @@ pub(super) fn shell(context: &Context, args: &Shell) -> Result<Exit> {
     };
     let executor = Arc::new(project.local_executor()?);
     let broker = InProcess::new(project.setup_on(executor.clone())?);
-    if let Build::Failed { message } = broker.build(Id::random(), digest, &Watch::quiet(context.stop.clone()))? {
+    if task.inputs.is_none()
+        && let Build::Failed { message } = broker.build(Id::random(), digest, &Watch::quiet(context.stop.clone()))?
+    {
         show::error(&format!("the build failed: {message}"));
         return Ok(Exit::NotValid);
     }
@@ -37,8 +39,15 @@ pub(super) fn shell(context: &Context, args: &Shell) -> Result<Exit> {
             show::lines(&job.command, "  ")
         ));
     }
-    let end =
-        executor.shell(digest, task.bare_name(), task.case.as_deref(), &job, args.command.as_deref(), &context.stop)?;
+    let end = executor.shell(
+        digest,
+        task.bare_name(),
+        task.case.as_deref(),
+        task.inputs.as_deref(),
+        &job,
+        args.command.as_deref(),
+        &context.stop,
+    )?;
     Ok(if end.is_success() { Exit::Done } else { Exit::NotValid })
 }
 

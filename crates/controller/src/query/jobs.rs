@@ -77,6 +77,10 @@ impl View<'_> {
             [digest.to_string(), id.to_string()],
             |row| row.get(0),
         )?;
+        // A task with `inputs`, or with part of the reference, may have run on another digest.
+        let sql = "SELECT event_at FROM task_results WHERE attempt_id = ? ORDER BY id DESC LIMIT 1";
+        let offset =
+            offset.map_or_else(|| self.db.first(sql, [id.to_string()], |row| row.get(0)), |at| Ok(Some(at)))?;
         Ok(match self.event_at(offset.flatten()) {
             Some(Event::TaskResult(result) | Event::CommandResult(result)) => Some(self.read_output(id, result)),
             _ => None,

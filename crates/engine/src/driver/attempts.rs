@@ -11,7 +11,7 @@ use crucible_record::{BuildResult, BuildStarted, Event, Purpose, TaskResult, Tas
 use crucible_search::Request;
 use crucible_telemetry::Span;
 use crucible_types::{Digest, Id, Measurement, Status, Stop};
-use crucible_walk::{BuildOutcome, Input, Outcome, Pair, Side, Walk, Work};
+use crucible_walk::{BuildOutcome, Input, Outcome, Pair, Scope, Side, Walk, Work};
 
 use super::effects::{Effects, Launch, Message, News};
 use super::recorded::{InFlight, TaskKeys};
@@ -77,10 +77,15 @@ impl Attempts {
         let waiting = move |reason| _ = sender.send(Message::Reading(reading, News::Waiting(work, reason)));
         let launch = match work {
             Work::Build(_) => {
-                let id = attempt.id;
+                let (id, is_fresh) = (attempt.id, self.request.scope == Scope::Fresh);
                 effects.session.emit(Event::BuildStarted(self.build_started(side, id, number)));
                 Launch::new(
-                    move || broker.build(id, digest, &Watch { stop, waiting: &waiting, traceparent }),
+                    move || {
+                        if is_fresh {
+                            broker.forget_build(digest)?;
+                        }
+                        broker.build(id, digest, &Watch { stop, waiting: &waiting, traceparent })
+                    },
                     move |result| Message::Reading(reading, News::Built(work, result)),
                 )
             }
@@ -124,6 +129,7 @@ impl Attempts {
             reading: Some(self.request.id),
             id: Some(attempt.id),
             identity: Some(keys.own.identity),
+            part: Some(keys.part(side)).filter(|&part| part != digest),
             limits: Some(attempt.limits),
             pair: attempt.pair,
         };
@@ -137,6 +143,7 @@ impl Attempts {
             digest,
             task: task.bare_name().to_owned(),
             case: task.case.clone(),
+            inputs: task.inputs.clone(),
             job: task.job.clone(),
             exclusive: plan.is_exclusive(index),
             pair: pair.map(|pair| Id::derived(&(pair.after, pair.number))).or(self.request.pair),
@@ -225,6 +232,8 @@ impl Attempts {
             secs: attempt.secs(),
             id: Some(id),
             identity: Some(self.keys[index].own.identity),
+            part: Some(self.keys[index].part(side)).filter(|&part| part != self.digest(side)),
+            exclusive: walk.plan().is_exclusive(index),
             limits: Some(attempt.limits),
             rerun: self.request.purpose == Purpose::Rerun || attempt.pair.is_some(),
             pair: attempt.pair,

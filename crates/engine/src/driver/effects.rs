@@ -9,7 +9,7 @@ use crucible_broker::{Build, Fault, Substrate};
 use crucible_pool::Demand;
 use crucible_record::TurnResult;
 use crucible_search::{Input, Request};
-use crucible_types::{Id, Measurement, Verdict};
+use crucible_types::{Digest, Id, Measurement, Verdict};
 use crucible_walk::Work;
 
 use super::Report;
@@ -61,13 +61,15 @@ pub(super) struct Effects<'a> {
     pub(super) reports: VecDeque<Report>,
     /// Something is queued for the log that was paid for, or is about to be.
     pub(super) unsynced: bool,
+    /// For the next reading to tell its broker.
+    pub(super) builds_to_keep: Option<[Digest; 2]>,
     timers: BTreeSet<(Instant, Id, Option<Work>)>,
 }
 
 impl<'a> Effects<'a> {
     pub(super) fn new(session: &'a mut Session, judge: &'a Judge<'a>, sender: Sender<Message>) -> Self {
         let (launches, reports, timers) = Default::default();
-        Self { session, judge, sender, launches, reports, unsynced: false, timers }
+        Self { session, judge, sender, launches, reports, unsynced: false, builds_to_keep: None, timers }
     }
 
     pub(super) fn report_verdict(&mut self, request: &Request, verdict: Verdict, recalled: bool) {

@@ -2,6 +2,7 @@
 //! its own, and every event is recorded from this one.
 
 mod attempts;
+mod changes;
 mod effects;
 mod lease;
 mod reading;
@@ -15,7 +16,7 @@ use crucible_broker::Fault;
 use crucible_pool::{Demand, Limits, Pool};
 use crucible_record::TurnResult;
 use crucible_search::Request;
-use crucible_types::{Id, Subscription, Verdict};
+use crucible_types::{Digest, Id, Subscription, Verdict};
 use crucible_walk::Input;
 
 use self::effects::{Effects, Launch, Message};
@@ -90,6 +91,11 @@ impl<'a> Driver<'a> {
             None => self.readings.push(Reading::new(request, traceparent, &self.effects)),
         }
         Ok(())
+    }
+
+    /// The builds of a run's baseline and incumbent are not freed to make room.
+    pub(crate) fn keep_builds(&mut self, baseline: Digest, incumbent: Digest) {
+        self.effects.builds_to_keep = Some([baseline, incumbent]);
     }
 
     /// Passes a decision on to a reading, unless that has ended meanwhile.

@@ -1,5 +1,6 @@
 //! One reading, from asking where jobs run to its verdict.
 
+use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -11,12 +12,12 @@ use crucible_record::{
     VerdictReached,
 };
 use crucible_search::Request;
-use crucible_types::{Id, Status, Stop, Subscription, TaskReport, TaskTime, Validity, Verdict};
+use crucible_types::{Digest, Id, Status, Stop, Subscription, TaskReport, TaskTime, Validity, Verdict};
 use crucible_walk::{Action, Input, Plan, Scope, Walk, backoff, fold, unmeasured};
 
 use super::attempts::Attempts;
 use super::effects::{Effects, Launch, Message, News};
-use super::{Report, recorded};
+use super::{Report, changes, recorded};
 use crate::judge::{Refold, Route};
 use crate::{Error, Judge};
 
@@ -62,6 +63,8 @@ struct Walking<'a> {
     substrate: Substrate,
     /// The cache did not settle it at once.
     had_work: bool,
+    /// The recorded attempts that ran on another digest, with that digest.
+    elsewhere: HashMap<Id, Digest>,
 }
 
 impl<'a> Reading<'a> {
@@ -162,8 +165,14 @@ impl<'a> Reading<'a> {
     fn reach(&mut self, attempt: u32, effects: &mut Effects) {
         let (broker, id) = (self.route.broker.clone(), self.request.id);
         self.stage = Stage::Reaching { attempt, is_asking: true };
+        let builds_to_keep = effects.builds_to_keep.take();
+        let ask = move || {
+            let substrate = broker.substrate()?;
+            builds_to_keep.inspect(|digests| broker.keep_builds(digests));
+            Ok(substrate)
+        };
         let answer = move |answer| Message::Reading(id, News::Reached(answer));
-        effects.launches.push(Launch::new(move || broker.substrate(), answer));
+        effects.launches.push(Launch::new(ask, answer));
     }
 
     /// `open` are the ids of all readings in flight.
@@ -232,9 +241,10 @@ impl<'a> Reading<'a> {
         {
             self.rejection = plan.lack(tasks.start).map(|lack| format!("`{name}` cannot run here: it {lack}"));
         }
-        let log = &mut effects.session.log;
-        log.write()?;
-        let keys = recorded::keys(&plan, &substrate, self.route.env, request);
+        effects.session.log.write()?;
+        changes::report(effects.session, &substrate)?;
+        let log = &effects.session.log;
+        let keys = recorded::keys(&effects.session.store, &plan, &substrate, self.route.env, request)?;
         let found = recorded::gather(log, &plan, &keys, request, substrate.detached.then_some(open))?;
         let mut walk = Walk::new(plan, recorded::past(log, &judge.graph), request.scope.clone(), found.known);
         self.early.drain(..).for_each(|input| _ = walk.handle(input));
@@ -258,7 +268,8 @@ impl<'a> Reading<'a> {
             image: found.image,
             failed_build: None,
         };
-        self.stage = Stage::Walking(Box::new(Walking { walk, attempts, substrate, had_work }));
+        self.stage =
+            Stage::Walking(Box::new(Walking { walk, attempts, substrate, had_work, elsewhere: found.elsewhere }));
         Ok(())
     }
 
@@ -374,6 +385,9 @@ impl Walking<'_> {
         verdict.time = TaskTime { spent: self.attempts.spent, ..saved };
         if !verdict.is_valid() {
             verdict.log = verdict.log.or(self.attempts.failed_build);
+        }
+        for task in &mut verdict.detail.tasks {
+            task.ran_on = task.id.and_then(|id| self.elsewhere.get(&id).copied());
         }
         if folded.unfinished {
             verdict.note += &format!("; to finish, run: crucible regrade --digest {}", request.digest.short());

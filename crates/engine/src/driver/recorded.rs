@@ -1,11 +1,13 @@
 //! What the log already knows about a reading's tasks.
 
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 
 use crucible_broker::{Keys, Substrate};
 use crucible_manifest::{Baseline, Graph};
 use crucible_record::{Event, Key, Log, Purpose, TaskResult, is_alive};
 use crucible_search::Request;
+use crucible_trees::Store;
 use crucible_types::{Digest, Id, Measurement, Out, Status, Verdict};
 use crucible_walk::{Known, Pair, PairRun, Past, Plan, Record, Scope, Side};
 
@@ -21,25 +23,59 @@ pub(super) struct TaskKeys {
     pub(super) own: Keys,
     /// Its identity without its case.
     pub(super) of_declaration: Id,
-    /// Set if it has a base other than the candidate, and a threshold that pairs may have to settle.
+    /// What it sees of the candidate. Its results are filed under this.
+    pub(super) of_candidate: Digest,
+    /// What it sees of the base, if it is graded against one and that differs.
+    pub(super) of_base: Option<Digest>,
+    /// It sees the same of the candidate that this one is held against.
+    tied: bool,
+    /// Set if it has such a base, and a threshold that pairs may have to settle.
     pub(super) couple: Option<Id>,
 }
 
-pub(super) fn keys(plan: &Plan, substrate: &Substrate, env: Option<Digest>, request: &Request) -> Vec<TaskKeys> {
-    let mut of_job = HashMap::new();
-    let tasks = plan.graph.tasks.iter().zip(&plan.jobs);
-    tasks
-        .map(|(task, job)| {
-            let shared = *of_job.entry(&task.job).or_insert_with(|| Keys::of_job(job, substrate, env));
-            let own = shared.for_task(task.bare_name(), task.case.as_deref());
-            let of_declaration = if task.case.is_some() { shared.for_task(task.bare_name(), None) } else { own };
-            let is_relative = matches!(task.grading.baseline, Some(Baseline::Delta | Baseline::Ratio));
-            let base =
-                request.base.filter(|&base| is_relative && task.grading.threshold.is_some() && base != request.digest);
-            let couple = base.map(|base| Id::derived(&(request.digest, base, own.identity)));
-            TaskKeys { own, of_declaration: of_declaration.identity, couple }
-        })
-        .collect()
+impl TaskKeys {
+    pub(super) fn part(&self, side: Side) -> Digest {
+        match (side, self.of_base) {
+            (Side::Base, Some(base)) => base,
+            _ => self.of_candidate,
+        }
+    }
+}
+
+pub(super) fn keys(
+    store: &Store,
+    plan: &Plan,
+    substrate: &Substrate,
+    env: Option<Digest>,
+    request: &Request,
+) -> Result<Vec<TaskKeys>, Error> {
+    let (mut of_job, mut parts, mut all) = (HashMap::new(), HashMap::new(), Vec::with_capacity(plan.jobs.len()));
+    for (task, job) in plan.graph.tasks.iter().zip(&plan.jobs) {
+        let mut part = |digest: Digest| match (task.inputs.as_deref(), job.reference.as_deref()) {
+            (None, None) => Ok(digest),
+            (inputs, reference) => match parts.entry((digest, inputs, reference)) {
+                Entry::Occupied(known) => Ok(*known.get()),
+                Entry::Vacant(place) => store.narrow(digest, inputs, reference).map(|part| *place.insert(part)),
+            },
+        };
+        let of_candidate = part(request.digest)?;
+        let base = request.base.filter(|_| task.grading.baseline.is_some());
+        let of_base = base.map(&mut part).transpose()?.filter(|&base| base != of_candidate);
+        let shared = *of_job.entry(&task.job).or_insert_with(|| Keys::of_job(job, substrate, env));
+        let own = shared.for_task(task.bare_name(), task.case.as_deref());
+        let of_declaration = if task.case.is_some() { shared.for_task(task.bare_name(), None) } else { own };
+        let is_relative = matches!(task.grading.baseline, Some(Baseline::Delta | Baseline::Ratio));
+        let paired_base = of_base.filter(|_| is_relative && task.grading.threshold.is_some());
+        all.push(TaskKeys {
+            own,
+            of_declaration: of_declaration.identity,
+            of_candidate,
+            of_base,
+            tied: request.rival.map(part).transpose()? == Some(of_candidate),
+            couple: paired_base.map(|base| Id::derived(&(of_candidate, base, own.identity))),
+        });
+    }
+    Ok(all)
 }
 
 /// A job that may still be running, with the limits that it was started under.
@@ -54,6 +90,8 @@ pub(super) struct Found {
     pub(super) known: Vec<Known>,
     pub(super) in_flight: HashMap<(usize, Side), InFlight>,
     pub(super) image: Option<String>,
+    /// The attempts that ran on another digest, with that digest.
+    pub(super) elsewhere: HashMap<Id, Digest>,
 }
 
 /// One task's events on one digest.
@@ -62,6 +100,7 @@ struct Attempts {
     records: Vec<Record>,
     in_flight: Option<InFlight>,
     image: Option<String>,
+    elsewhere: Vec<(Id, Digest)>,
 }
 
 struct Lookup<'a> {
@@ -85,17 +124,18 @@ pub(super) fn gather(
     let lookup = Lookup { log, plan, request, open, is_resumed: log.find(Key::Reading(request.id)).nth(1).is_some() };
     let mut found = Found::default();
     for (index, (task, keys)) in plan.graph.tasks.iter().zip(keys).enumerate() {
-        let base = request.base.filter(|&base| task.grading.baseline.is_some() && base != request.digest);
-        let own = lookup.attempts(index, keys, request.digest)?;
-        let of_base = base.map(|base| lookup.attempts(index, keys, base)).transpose()?.unwrap_or_default();
+        let own = lookup.attempts(index, keys, keys.of_candidate)?;
+        let of_base = keys.of_base.map(|base| lookup.attempts(index, keys, base)).transpose()?.unwrap_or_default();
         let in_flight = [(Side::Candidate, own.in_flight), (Side::Base, of_base.in_flight)];
         found.in_flight.extend(in_flight.iter().filter_map(|&(side, job)| Some(((index, side), job?))));
         found.image = found.image.or(own.image);
+        found.elsewhere.extend(own.elsewhere);
         found.known.push(Known {
             records: own.records,
             base: of_base.records,
             pairs: lookup.pairs(index, keys)?,
-            own_base: base.is_none(),
+            own_base: keys.of_base.is_none(),
+            tied: keys.tied,
             varies: task.exact && log.find(Key::Varied(keys.of_declaration)).next().is_some(),
             in_flight: in_flight.iter().any(|(_, job)| job.is_some()),
         });
@@ -107,7 +147,7 @@ impl Lookup<'_> {
     fn attempts(&self, index: usize, keys: &TaskKeys, digest: Digest) -> Result<Attempts, Error> {
         let is_rerun = matches!(self.request.scope, Scope::Rerun(_));
         // Pairs follow a record that is no rerun, however many reruns have come since.
-        let mut seeks_first = keys.couple.is_some() && digest == self.request.digest && !is_rerun;
+        let mut seeks_first = keys.couple.is_some() && digest == keys.of_candidate && !is_rerun;
         let mut seeks_own = self.is_resumed;
         let (mut found, mut seen, mut bytes) = (Attempts::default(), HashSet::new(), 0);
         for entry in self.log.find(Key::Attempts(digest, keys.own.identity)) {
@@ -127,13 +167,21 @@ impl Lookup<'_> {
                 }
             }
             let Some(result) = result.filter(|result| result.measured.is_some()) else { continue };
+            // A timing that was taken beside other jobs is not the one that an exclusive task asks for.
+            if self.plan.is_exclusive(index) && !result.exclusive {
+                continue;
+            }
             let is_of_this_couple = keys.couple.is_some() && result.pair.map(|pair| pair.couple) == keys.couple;
             let has_room = found.records.len() < RECORDS && bytes < RECORD_BYTES;
             if !is_of_this_couple && (has_room || is_own || (seeks_first && !result.rerun)) {
                 // An older record must not stand in for one whose `$OUT` is gone.
                 let Some((record, size)) = self.record(index, keys, &result) else { break };
                 found.records.push(record);
-                found.image = found.image.or(result.image);
+                if result.digest == self.request.digest {
+                    found.image = found.image.or(result.image);
+                } else {
+                    found.elsewhere.extend(result.id.map(|id| (id, result.digest)));
+                }
                 bytes += size;
                 seeks_own &= !is_own;
                 seeks_first &= result.rerun;
@@ -154,7 +202,11 @@ impl Lookup<'_> {
             if let Event::TaskResult(result) = entry?.event
                 && let (Some(mark), Some((record, _))) = (result.pair, self.record(index, keys, &result))
             {
-                let side = if result.digest == self.request.digest { Side::Candidate } else { Side::Base };
+                let side = if result.part.unwrap_or(result.digest) == keys.of_candidate {
+                    Side::Candidate
+                } else {
+                    Side::Base
+                };
                 runs.push(PairRun {
                     pair: Pair { after: mark.after, number: mark.number },
                     side,
@@ -186,7 +238,7 @@ impl Lookup<'_> {
 /// What the attempt behind each task's status measured.
 pub(super) fn outputs(log: &Log, keys: &[TaskKeys], verdict: &Verdict) -> Result<Vec<Option<Measurement>>, Error> {
     let output = |keys: &TaskKeys, id: Id| {
-        for entry in log.find(Key::Attempts(verdict.digest, keys.own.identity)) {
+        for entry in log.find(Key::Attempts(keys.of_candidate, keys.own.identity)) {
             if let Event::TaskResult(result) | Event::CommandResult(result) = entry?.event
                 && result.id == Some(id)
             {

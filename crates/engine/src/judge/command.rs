@@ -87,6 +87,16 @@ impl Broker for Runner {
         self.ready()?.0.build(id, digest, watch)
     }
 
+    fn forget_build(&self, digest: Digest) -> Result<(), Fault> {
+        self.ready()?.0.forget_build(digest)
+    }
+
+    fn keep_builds(&self, digests: &[Digest]) {
+        if let Some((broker, _)) = self.ready.get() {
+            broker.keep_builds(digests);
+        }
+    }
+
     fn run(&self, call: &Call, watch: &Watch) -> Result<Measurement, Fault> {
         self.ready()?.0.run(call, watch)
     }

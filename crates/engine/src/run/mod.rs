@@ -114,6 +114,7 @@ impl Run<'_> {
             turns: Turns::new(self),
             spans: HashMap::new(),
         };
+        looping.keep_builds();
         let restored = if is_resumed { looping.restore_branch().map(drop) } else { Ok(()) };
         let ended = restored.and_then(|()| looping.repeat(&stop, deadline));
         stop.raise();
@@ -289,10 +290,18 @@ impl Loop<'_> {
             let notice = "the baseline has no score, so only a candidate that has one or is solved can be kept";
             self.driver.session().observer.notice(notice);
         }
+        if row.decision == Decision::Keep {
+            self.keep_builds();
+        }
         if row.commit.is_some() {
             self.advance_branch();
         }
         self.briefer.add(&self.driver.session().store, self.search.progress(), &row)
+    }
+
+    fn keep_builds(&mut self) {
+        let progress = self.search.progress();
+        self.driver.keep_builds(progress.started.baseline, progress.incumbent());
     }
 
     fn branch(&self) -> Option<Branch<'_>> {

@@ -29,7 +29,7 @@ pub(super) fn choose(
     };
     let start = if let Some(name) = from {
         if let Some(run) = named_run(&session.log, name)? {
-            let tree = candidates.source(run.incumbent())?;
+            let tree = candidates.stored(run.incumbent())?;
             let newest = run.keeps().next_back().map_or(&run.started.commit, |keep| &keep.commit);
             let start = match newest.as_deref().map(committed).transpose()?.flatten() {
                 Some((commit, _)) => {
@@ -45,7 +45,7 @@ pub(super) fn choose(
                 crucible_trees::Error::UnknownDigest { .. } => Error::UnknownStart(name.to_owned()),
                 error => error.into(),
             })?;
-            on_head(candidates, repo, candidates.source(digest)?)?
+            on_head(candidates, repo, candidates.stored(digest)?)?
         }
     } else if let Some((head, tree)) = committed("HEAD")? {
         if tree != working {

@@ -163,6 +163,8 @@ table!(TaskKeys {
     cases: List<Name>,
     /// Whether its result never varies between runs of one candidate, so that it is never rerun. Default: false.
     exact: bool,
+    /// The paths in the candidate that it sees and rests on; with any list, it sees no build. Default: all of it.
+    inputs: List<CandidatePath>,
 });
 
 #[derive(Clone, Copy, PartialEq)]

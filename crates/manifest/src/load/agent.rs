@@ -71,3 +71,9 @@ fn file(what: &str, written: &At<String>, dir: &Path, report: &mut Report<'_>) -
         path
     })
 }
+
+/// The files that the agent's prompt is made from.
+pub(super) fn files(keys: &AgentKeys, dir: &Path) -> Vec<PathBuf> {
+    let named = [&keys.goal_file.value, &keys.method_prompt.value].into_iter().flatten();
+    named.map(|path| dir.join(path)).map(|path| path.canonicalize().unwrap_or(path)).collect()
+}

@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use super::cases::{self, Instance, name_span};
+use super::templates::outermost;
 use crate::keys::manifest::{MeasureKeys, TaskKeys};
 use crate::keys::shape::At;
 use crate::manifest::{Baseline, Grading, Graph, JobKind, Task, Templates};
@@ -48,6 +49,7 @@ pub(super) fn graph(
             if jobs_are_known {
                 check_job(keys, templates, report);
             }
+            check_inputs(keys, templates, report);
             task(keys, depends_on, report)
         };
         next.name = instance.name.clone().unwrap_or_default();
@@ -169,6 +171,18 @@ fn check_job(keys: &TaskKeys, templates: &Templates, report: &mut Report<'_>) {
     }
 }
 
+fn check_inputs(keys: &TaskKeys, templates: &Templates, report: &mut Report<'_>) {
+    let (Some(paths), Some(span)) = (&keys.inputs.value, &keys.inputs.span) else { return };
+    if !paths.is_empty() && templates.build.install_cmd.is_some() {
+        let message = format!("task {} lists `inputs`, but there is an `install_cmd`", label(keys));
+        report.error_with(span, message, "a build can carry any file into any other, so only `inputs = []` is allowed");
+    }
+    for path in paths.iter().filter(|path| path.value.contains(['*', '?'])) {
+        let message = format!("`inputs` takes paths, and {} is a pattern", quote(&path.value));
+        report.error_with(&path.span, message, "name each file, or their folder");
+    }
+}
+
 fn task(keys: &TaskKeys, depends_on: Vec<usize>, report: &mut Report<'_>) -> Task {
     if let Some(span) = keys.threshold.span.as_ref().filter(|_| !keys.direction.given()) {
         let help =
@@ -203,6 +217,11 @@ fn task(keys: &TaskKeys, depends_on: Vec<usize>, report: &mut Report<'_>) -> Tas
         needs: needs.cloned().collect(),
         required: keys.required.value.unwrap_or(true),
         exclusive: keys.exclusive.value,
+        inputs: keys
+            .inputs
+            .value
+            .as_ref()
+            .map(|paths| outermost(paths.iter().map(|path| path.value.clone()).collect())),
         exact: keys.exact.value.unwrap_or(false),
         grading,
     }

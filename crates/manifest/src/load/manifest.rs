@@ -8,7 +8,7 @@ use toml::de::DeValue;
 
 use super::cases::MAX_TASKS;
 use super::folders::Folders;
-use super::templates::templates;
+use super::templates::{check_reference_paths, templates};
 use super::{agent, graph, judge, warnings};
 use crate::diagnostics::Diagnostics;
 use crate::keys::home_of;
@@ -64,6 +64,9 @@ fn assemble(text: String, named: &Path, purpose: Purpose) -> Result<Manifest, Di
     let reference_dir = folders.reference(take(&mut measure.reference_dir), &repo, purpose != Purpose::Stored);
 
     let jobs_are_known = !measure.job.is_wrong();
+    if purpose != Purpose::Stored {
+        check_reference_paths(&measure, reference_dir.as_deref(), &mut report);
+    }
     let templates = templates(&mut measure, &mut report);
     if judge_is_known {
         one_kind_of_judge(&judge, &measure, &templates, purpose, &mut report);
@@ -76,11 +79,13 @@ fn assemble(text: String, named: &Path, purpose: Purpose) -> Result<Manifest, Di
     };
     let judge = judge::settings(judge, &oracles, &repo, &mut report);
     let mut warnings = Vec::new();
+    let agent_files = keys.agent.value.as_ref().map(|keys| agent::files(keys, &dir)).unwrap_or_default();
     let agent = keys.agent.located().filter(|_| purpose == Purpose::Measure);
     let agent = agent.and_then(|keys| agent::settings(keys, &dir, &mut warnings, &mut report));
     report.finish(())?;
 
-    let mut manifest = Manifest { path, dir, text, repo, reference_dir, judge, agent, templates, oracles, warnings };
+    let mut manifest =
+        Manifest { path, dir, text, repo, reference_dir, judge, agent, agent_files, templates, oracles, warnings };
     manifest.warnings.extend(warnings::of(&manifest));
     Ok(manifest)
 }

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::mem::take;
+use std::path::Path;
 
 use crate::keys::manifest::{BuildKeys, JobKeys, Kind, MeasureKeys};
 use crate::manifest::{JobKind, JobTemplate, Recipe, Templates};
-use crate::report::Report;
+use crate::report::{Report, quote};
 
 /// Takes from `measure` all that a broker needs.
 pub(crate) fn templates(measure: &mut MeasureKeys, report: &mut Report<'_>) -> Templates {
@@ -34,6 +35,18 @@ pub(crate) fn templates(measure: &mut MeasureKeys, report: &mut Report<'_>) -> T
         }
     }
     Templates { gpus, build: recipe(take(&mut measure.build).or_default()), job }
+}
+
+/// Reports each path of a job's `reference` that the reference folder lacks.
+pub(super) fn check_reference_paths(measure: &MeasureKeys, folder: Option<&Path>, report: &mut Report<'_>) {
+    let named = measure.job.value.iter().flatten().map(|(_, keys)| &keys.value);
+    let shorthands = [&measure.benchmark, &measure.lm_eval, &measure.profile].into_iter().flat_map(|it| &it.value);
+    for path in named.chain(shorthands).flat_map(|keys| keys.reference.value.iter().flatten()) {
+        if folder.is_none_or(|folder| folder.join(&path.value).symlink_metadata().is_err()) {
+            let message = format!("the reference has no {}", quote(&path.value));
+            report.error_with(&path.span, message, "the paths of `reference` start at the reference folder");
+        }
+    }
 }
 
 fn template(keys: JobKeys, default_kind: Kind, default_gpus: u32, report: &mut Report<'_>) -> JobTemplate {
@@ -71,6 +84,6 @@ fn recipe(keys: BuildKeys) -> Recipe {
 /// not matter.
 pub(super) fn outermost(mut paths: Vec<String>) -> Vec<String> {
     paths.sort_by(|a, b| a.split('/').cmp(b.split('/')));
-    paths.dedup_by(|inner, outer| std::path::Path::new(inner).starts_with(outer));
+    paths.dedup_by(|inner, outer| Path::new(inner).starts_with(outer));
     paths
 }

@@ -142,7 +142,7 @@ fn defaults() {
     let manifest = folder.load(format!("{JOB}{}", tasks.concat())).unwrap();
     assert_eq!((&manifest.repo, &manifest.reference_dir), (&folder.path, &None));
     assert_eq!((manifest.judge.direction, manifest.judge.confirm_runs, manifest.judge.min_gain), (None, None, 0.0));
-    assert_eq!(graph(&manifest).score_task, 0);
+    assert_eq!(graph(&manifest).score_tasks, 0..1);
     assert_eq!(graph(&manifest).tasks[0].grading, Grading::default());
 
     folder.write("reference/run.sh", "");

@@ -92,7 +92,11 @@ impl<'a> Fold<'a> {
             Event::TurnStarted(event) => self.turn_started(at, &event),
             Event::TurnResult(event) => self.turn_ended(at, &event),
             Event::TrialStarted(event) => self.trial_started(at, &event),
-            Event::TaskVaried(_) | Event::Audit(_) | Event::RunWaiting(_) | Event::Recommitted(_) => Ok(()),
+            Event::Substrate(_)
+            | Event::TaskVaried(_)
+            | Event::Audit(_)
+            | Event::RunWaiting(_)
+            | Event::Recommitted(_) => Ok(()),
             Event::Row(event) => self.row(at, event.row),
             Event::Shutdown(event) => self.shutdown(at, &event),
         }
