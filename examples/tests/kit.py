@@ -73,7 +73,7 @@ class Candidate:
 
     def attempt(self, task, **env):
         self.out.unlink(missing_ok=True)
-        env = {**self.env, "CRUCIBLE_TASK": task, "OUT": str(self.out), **env}
+        env = {**self.env, "CRUCIBLE_TASK": task, **({"CRUCIBLE_CASE": "256"} if task == "bench" else {}), "OUT": str(self.out), **env}
         command = [PYTHON, "-B", self.example / "reference/run_task.py"]
         return subprocess.run(command, cwd=self.tree, env=env, capture_output=True, text=True, timeout=300)
 

@@ -38,11 +38,11 @@ class Cpu(Case):
     def test_a_reading_is_paid_for_once(self):
         tasks = self.project.measure(expect=0)
         self.assertEqual(tasks.pop("profile")["status"], "skipped")
-        self.assertEqual([(task["status"], task["cached"]) for task in tasks.values()], [("pass", False)] * 5)
+        self.assertEqual([(task["status"], task["cached"]) for task in tasks.values()], [("pass", False)] * 7)
         if shutil.which("valgrind"):
             tasks = self.project.measure("--caps", "valgrind", expect=0)
             self.assertEqual(tasks.pop("profile")["status"], "pass")
-            self.assertEqual([task["cached"] for task in tasks.values()], [True] * 5)
+            self.assertEqual([task["cached"] for task in tasks.values()], [True] * 7)
 
     def test_a_wrong_kernel_fails_the_diff(self):
         replace(self.kernel / "rows.c", "int k = 0", "int k = 1")
@@ -103,4 +103,4 @@ class Cuda(Case):
             project.options = ["--manifest", example / manifest]
             plan = json.loads(project.crucible("check", "--json", expect=3))
             self.assertEqual((plan["truncated"], plan["runnable"], plan["warnings"]), (True, ["refcheck"], []))
-            self.assertEqual(project.measure(expect=3)["bench"]["status"], "truncated")
+            self.assertEqual(project.measure(expect=3)["bench[2048]"]["status"], "truncated")

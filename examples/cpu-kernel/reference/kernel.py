@@ -14,7 +14,7 @@ from containment import LIBC, CandidateError, SubstrateError, child_environment,
 from oracle import Problem
 from toolchain import REFERENCE, cc
 
-#: The size that is timed, and the largest that the shared memory holds.
+#: The largest size that the shared memory holds.
 SIZE = 256
 _NAN = struct.pack("f", float("nan"))
 

@@ -70,14 +70,15 @@ def bench() -> Result:
     """The fastest of several calls, since a busy machine only ever adds time. Every one of them is verified."""
     oracle, kernel = Oracle(), Kernel([build_driver()], LIBRARY)
     threads = min(4, len(os.sched_getaffinity(0)))
-    problems = [oracle.draw(SIZE) for _ in range(TIMED_CALLS)]
+    n = int(os.environ["CRUCIBLE_CASE"])
+    problems = [oracle.draw(n) for _ in range(TIMED_CALLS)]
     answers = [kernel.call(problem, threads) for problem in problems]
     kernel.finish()
     for call, (problem, answer) in enumerate(zip(problems, answers), 1):
         if oracle.error(problem, answer.c) > TOLERANCE:
             raise CandidateError(f"timed call {call} gave a wrong answer")
     best = min(answer.milliseconds for answer in answers)
-    return {"metric": best, "note": f"{2e-6 * SIZE**3 / best:.1f} GFLOP/s on {threads} threads"}
+    return {"metric": best, "note": f"{2e-6 * n**3 / best:.1f} GFLOP/s on {threads} threads"}
 
 
 def profile() -> Result:

@@ -107,8 +107,8 @@ def inspect(
 
 
 def size() -> int:
-    """The timed size, a multiple of 256, from the job's `env`."""
-    return int(os.environ["N"])
+    """A multiple of 256: the task's case, or else the one in the job's `env`."""
+    return int(os.environ.get("CRUCIBLE_CASE") or os.environ["N"])
 
 
 TASKS = {
