@@ -7,11 +7,13 @@ import os
 import random
 import statistics
 import subprocess
+import sys
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Callable, Sequence
 
+REPOSITORY = Path(__file__).resolve().parent.parent
 TRIVIAL = "echo {} > $OUT"
 GIT = ["git", "-c", "user.name=bench", "-c", "user.email=bench@example.com", "-c", "gc.auto=0"]
 
@@ -57,6 +59,8 @@ class Project:
     slots: int = 2
     isolation: str = "namespaces"
     files: int = 0
+    #: Lines of the profile under `[measure.local]`.
+    local: str = ""
     env: dict[str, str] = field(default_factory=lambda: {name: os.environ[name] for name in ("PATH", "HOME")})
     edits: int = 0
 
@@ -77,6 +81,7 @@ class Project:
         (self.root / "crucible.toml").write_text("\n".join(manifest))
         (self.root / "crucible.profile.toml").write_text(
             f'[measure]\ncaps = ["any"]\nmax_inflight = {self.slots}\n[measure.local]\nisolation = "{self.isolation}"\n'
+            + self.local
         )
         (self.root / "value").write_text("0\n")
         self.commit(settle=self.files > 0)
@@ -119,6 +124,22 @@ class Project:
     def events(self, kind: str) -> list[dict[str, Any]]:
         with self.log.open() as lines:
             return [event for event in map(json.loads, lines) if event["kind"] == kind]
+
+
+def release_binary(given: Path | None) -> str:
+    """The binary that was given, or else a new release build."""
+    if not given:
+        subprocess.run(["cargo", "build", "--release", "--locked", "-p", "crucible"], cwd=REPOSITORY, check=True)
+    return str((given or REPOSITORY / "target/release/crucible").resolve())
+
+
+def install(package: str, program: str) -> str:
+    """A peer from PyPI, in an environment of the benchmarks' own."""
+    tools = REPOSITORY / "target/bench-tools"
+    if not (tools / "bin" / program).exists():
+        subprocess.run([sys.executable, "-m", "venv", tools], check=True)
+        subprocess.run([tools / "bin/pip", "install", "--quiet", package], check=True)
+    return str(tools / "bin" / program)
 
 
 def chain(count: int) -> list[Task]:

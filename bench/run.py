@@ -10,18 +10,18 @@ import random
 import shutil
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Callable, Iterator, Sequence
 
 import peers
-from kit import Project, Task, chain, disk_megabytes, fan, medians, timed
+from kit import REPOSITORY, Project, Task, chain, disk_megabytes, fan, install, medians, release_binary, timed
 
-REPOSITORY = Path(__file__).resolve().parent.parent
-FIVE = [*chain(4), Task("score", ["t3"], 'echo "{\\"metric\\": $(cat value)}" > $OUT', 'direction = "higher"')]
+SCORE = 'direction = "higher"\nexact = true'
+FIVE = [*chain(4), Task("score", ["t3"], 'echo "{\\"metric\\": $(cat value)}" > $OUT', SCORE)]
 # Every other candidate is kept, and each adds a line to a file of its own.
 AGENT = """[agent]
 backend = "command"
@@ -39,6 +39,15 @@ def duration(secs: float) -> str:
 def row(work: str, ours: float, floor: float | None = None, name: str = "", note: str = "") -> None:
     against = f"{name} {duration(floor)} | {ours / floor:.2f}x" if floor else "|"
     print(f"| {work} | {duration(ours)} | {against} | {note} |", flush=True)
+
+
+def iteration_times(project: Project) -> list[float]:
+    ends = [datetime.strptime(it["ts"][:26].rstrip("Z"), "%Y-%m-%dT%H:%M:%S.%f") for it in project.events("row")]
+    return [(end - start).total_seconds() for start, end in zip(ends, ends[1:])]
+
+
+def git_status(project: Project) -> tuple[float, str]:
+    return medians(21, project.git_status)[0], "`git status`"
 
 
 class Bench:
@@ -104,14 +113,39 @@ class Bench:
         subprocess.run(["git", "checkout", "-q", "."], cwd=large.root, check=True)
         size = disk_megabytes(large.root / "src")
         large.crucible("run", "--iterations", "1000")
-        ends = [datetime.strptime(it["ts"][:26].rstrip("Z"), "%Y-%m-%dT%H:%M:%S.%f") for it in large.events("row")]
-        spans = [(end - start).total_seconds() for start, end in zip(ends, ends[1:])]
-        floor = medians(21, large.git_status)[0]
-        row("one iteration with 5 tasks, in 20,000 files", statistics.mean(spans[1:]), floor, "`git status`")
+        spans = iteration_times(large)
+        row("one iteration with 5 tasks, in 20,000 files", statistics.mean(spans[1:]), *git_status(large))
         note = f"state {disk_megabytes(large.root / '.crucible') / size:.2f}x the {size:.0f} MB of sources"
         row("1,000 iterations", sum(spans[1:]), sum(spans[1:101]), "100:", note)
         for command in ("check", "status", "diff", "logs", "gc"):
             row(f"`{command}` after them", large.crucible(command).secs)
+
+    def keys(self) -> None:
+        """What `files` times, with the keys that change how a candidate is laid out."""
+        folder = next(self.folders)
+        folder.mkdir()
+        for index in range(1000):
+            (folder / str(index)).touch()
+        opened = f'writable = ["{folder}"]\nreadable = ["{REPOSITORY / "docs"}"]\n'
+        built = '[measure.build]\ninstall_cmd = "mkdir -p obj; cp value obj"\ncache = ["obj"]\n'
+        parts = ["[]", '["src/m1"]', '["src"]', '["src/m2", "value"]', '["value", "src"]']
+        narrow = [replace(task, keys=f"{task.keys}\ninputs = {inputs}") for task, inputs in zip(FIVE, parts)]
+        mixes = [
+            ("`writable` and `readable`", FIVE, ""),
+            ("those and a build with `cache`", FIVE, built),
+            ("those and `inputs`", narrow, ""),
+        ]
+        for name, tasks, top in mixes:
+            project = self.project(tasks, files=20_000, top=AGENT + top, local=opened)
+            project.measure()
+            for when in ("", ", after 1,000 iterations"):
+                if when:
+                    subprocess.run(["git", "checkout", "-q", "."], cwd=project.root, check=True)
+                    project.crucible("run", "--iterations", "1000")
+                    last = iteration_times(project)[-200:]
+                    row(f"one of the last iterations, with {name}", statistics.mean(last), *git_status(project))
+                ours, floor = medians(11, project.measure_edit, project.git_status)
+                row(f"one edit in 20,000 files, with {name}{when}", ours, floor, "`git status`")
 
     def log(self) -> None:
         costs = []
@@ -212,25 +246,15 @@ class Served:
         self.broker.wait()
 
 
-def install_snakemake() -> str:
-    tools = REPOSITORY / "target/bench-tools"
-    if not (tools / "bin/snakemake").exists():
-        subprocess.run([sys.executable, "-m", "venv", tools], check=True)
-        subprocess.run([tools / "bin/pip", "install", "--quiet", "snakemake"], check=True)
-    return str(tools / "bin/snakemake")
-
-
 def main() -> None:
-    groups = ["order", "tasks", "files", "log", "wide", "real"]
+    groups = ["order", "tasks", "files", "keys", "log", "wide", "real"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=groups, action="append", help="run just this group")
     parser.add_argument("--binary", type=Path, help="time this build, in place of a new release build")
     parser.add_argument("--no-snakemake", action="store_true", help="neither install nor run it")
     args = parser.parse_args()
-    if not args.binary:
-        subprocess.run(["cargo", "build", "--release", "--locked", "-p", "crucible"], cwd=REPOSITORY, check=True)
-    binary = str((args.binary or REPOSITORY / "target/release/crucible").resolve())
-    snakemake = None if args.no_snakemake else install_snakemake()
+    binary = release_binary(args.binary)
+    snakemake = None if args.no_snakemake else install("snakemake", "snakemake")
 
     print("| work | Crucible | floor | ratio | beside it |\n| --- | --- | --- | --- | --- |")
     for group in args.only or groups:

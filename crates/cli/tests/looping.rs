@@ -6,16 +6,8 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::time::Duration;
 
-use kit::{Project, Task, task, toml};
+use kit::{Project, Task, agent, proposing, task, toml};
 use serde_json::json;
-
-fn agent(command: &str) -> String {
-    format!("[agent]\nbackend = \"command\"\ngoal = \"Raise the value.\"\nagent_cmd = {}\n", toml(command))
-}
-
-fn proposing(values: &str) -> String {
-    agent(&format!("set -- {values}; shift $((CRUCIBLE_ITER - 1)); echo $1 > value"))
-}
 
 fn graph() -> [Task; 2] {
     [
@@ -28,10 +20,6 @@ fn project(top: String) -> Project {
     Project::with(graph(), |it| it.top = top)
 }
 
-fn branch(project: &Project) -> String {
-    project.git(&["branch", "--list", "crucible/*", "--format=%(refname:short)"]).lines().last().unwrap().to_owned()
-}
-
 #[test]
 fn only_valid_improvements_reach_the_branch_and_the_checkout_is_untouched() {
     let project = project(proposing("5 3 13 NaN 5 8"));
@@ -42,7 +30,7 @@ fn only_valid_improvements_reach_the_branch_and_the_checkout_is_untouched() {
         project.decisions(),
         ["baseline 1", "keep 5", "discard 3", "discard -", "discard -", "discard -", "keep 8"]
     );
-    let branch = branch(&project);
+    let branch = project.branch();
     assert_eq!(
         project.git(&["log", "--format=%s", &format!("main..{branch}")]),
         "Iteration 6: score 8\nIteration 1: score 5"
@@ -180,7 +168,7 @@ fn the_agent_cannot_reach_the_judge_now_or_later() {
         ["dropped", "tests/expected", "tests/new", "crucible.toml"].iter().all(|word| note.contains(word)),
         "{note}"
     );
-    assert_eq!(project.git(&["diff", "--name-only", "main", &branch(&project)]), "value");
+    assert_eq!(project.git(&["diff", "--name-only", "main", &project.branch()]), "value");
 }
 
 #[test]
@@ -277,7 +265,8 @@ fn fifty_kills_change_no_decision_and_repay_nothing() {
     shaken.run(&run).expect(0, &[]);
 
     assert_eq!(shaken.decisions(), calm.decisions());
-    let history = |project: &Project| project.git(&["log", "-p", "--format=%s", &format!("main..{}", branch(project))]);
+    let history =
+        |project: &Project| project.git(&["log", "-p", "--format=%s", &format!("main..{}", project.branch())]);
     assert_eq!(history(&shaken), history(&calm));
     let paid = |project: &Project| {
         let mut counts = BTreeMap::new();

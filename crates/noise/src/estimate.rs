@@ -49,7 +49,8 @@ impl Estimate {
             return Self::default();
         }
         // Logarithms make halving as large as doubling, and keep a positive score's interval above -100%.
-        let (to_steps, to_change, unit): (fn(f64) -> f64, fn(f64) -> f64, f64) = match is_positive {
+        type Scale = fn(f64) -> f64;
+        let (to_steps, to_change, unit): (Scale, Scale, f64) = match is_positive {
             true => (f64::ln_1p, f64::exp_m1, runs.scales().0),
             false => (|change| change, |step| step, level),
         };

@@ -57,6 +57,16 @@ pub fn toml(text: &str) -> String {
     Value::from(text).to_string()
 }
 
+/// An `[agent]` that runs this command.
+pub fn agent(command: &str) -> String {
+    format!("[agent]\nbackend = \"command\"\ngoal = \"Raise the value.\"\nagent_cmd = {}\n", toml(command))
+}
+
+/// An `[agent]` that writes these words to `value`, one in each turn.
+pub fn proposing(values: &str) -> String {
+    agent(&format!("set -- {values}; shift $((CRUCIBLE_ITER - 1)); echo $1 > value"))
+}
+
 /// A git repository with one commit. After changing a field, call [`Project::save`].
 pub struct Project {
     pub root: PathBuf,
@@ -144,6 +154,11 @@ impl Project {
         let done = self.program("git").args(identity).args(args).output().unwrap();
         assert!(done.status.success(), "git {args:?}: {}", String::from_utf8_lossy(&done.stderr));
         String::from_utf8(done.stdout).unwrap().trim_end().to_owned()
+    }
+
+    /// The newest run's branch.
+    pub fn branch(&self) -> String {
+        self.git(&["branch", "--list", "crucible/*", "--format=%(refname:short)"]).lines().last().unwrap().to_owned()
     }
 
     pub fn commit(&self) -> String {

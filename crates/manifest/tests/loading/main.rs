@@ -1,6 +1,7 @@
 //! The loader as its callers see it: real files in, values or messages out.
 
 mod broker_defaults;
+mod cases;
 mod manifest;
 mod mistakes;
 mod profile;
