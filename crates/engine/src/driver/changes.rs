@@ -40,7 +40,7 @@ fn differences(old: &SubstrateSeen, new: &SubstrateSeen) -> String {
     let changed: Vec<String> = parts.into_iter().filter_map(describe).collect();
     match changed.len() {
         0 => "the machine, its GPUs, the isolation or the output of fingerprint_cmd differs".into(),
-        ..=MOST_NAMED => changed.join("; "),
+        1..=MOST_NAMED => changed.join("; "),
         count => format!("{}; and {} more", changed[..MOST_NAMED].join("; "), count - MOST_NAMED),
     }
 }
