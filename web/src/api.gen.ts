@@ -70,13 +70,31 @@ revision: string, goal: string, backend: string | null, branch: string | null, d
 /**
  * From its `shutdown` event.
  */
-outcome: string | null, reason: string | null, candidates: number, tasks: number, baseline: number | null, best: number | null, best_candidate: string | null, cost_usd: number | null, tokens: number | null, agent_secs: number, spent_secs: number, cached_secs: number, avoided_secs: number, };
+outcome: string | null, reason: string | null, candidates: number, tasks: number, baseline: number | null, best: number | null, best_candidate: string | null, 
+/**
+ * What turns reported, if any did.
+ */
+cost_usd: number | null, 
+/**
+ * What is charged for the turns that never reported a cost.
+ */
+estimated_usd: number, 
+/**
+ * Set while no turn may start, since the model is not available.
+ */
+waiting: Waiting | null, tokens: number | null, agent_secs: number, spent_secs: number, cached_secs: number, avoided_secs: number, };
+
+export type Waiting = { until: number, reason: string, };
 
 export type RunDetail = { run: Run, counts: Array<Count>, 
 /**
  * What is running or waiting now.
  */
-active: Array<Job>, };
+active: Array<Job>, 
+/**
+ * The candidates that are being judged and have no such job.
+ */
+queued: Array<string>, };
 
 export type Count = { standing: Standing, candidates: number, };
 
@@ -138,7 +156,11 @@ parent: string | null, commit: string | null, interval: [number, number] | null,
 /**
  * Scores of the reruns: the incumbent's, then this candidate's.
  */
-pairs: Array<[number, number]>, 
+pairs: Array<[number, number]>, cases: Array<Case>, 
+/**
+ * Its change was merged onto an incumbent that had moved since its turn began.
+ */
+rebased: boolean, 
 /**
  * The agent's last words.
  */
@@ -151,6 +173,11 @@ detail: string | null, tasks: Array<GraphTask>, jobs: Array<Job>,
  * Other places where the same digest was measured.
  */
 elsewhere: Array<Place>, };
+
+/**
+ * One case of the score, against the incumbent's.
+ */
+export type Case = { case: string, metric: number, change: number | null, interval: [number, number] | null, };
 
 export type GraphTask = { task: string, job: string, required: boolean, depends_on: Array<number>, cell: Cell | null, };
 

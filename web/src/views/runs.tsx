@@ -47,7 +47,10 @@ export function RunsView({ runs, state_dir }: Runs) {
                 )}
               </span>
               <span class="quiet">{count(run.candidates, "candidate")}</span>
-              <span class="quiet">{run.cost_usd !== null && money(run.cost_usd)}</span>
+              <span class="quiet lines">
+                {run.cost_usd !== null && <span>{money(run.cost_usd)}</span>}
+                {run.estimated_usd > 0 && <span class="particulars">{money(run.estimated_usd)} estimated</span>}
+              </span>
               <span class="quiet">
                 <Ago time={run.updated} />
               </span>

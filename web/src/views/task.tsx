@@ -2,6 +2,7 @@
 
 import { useMemo } from "preact/hooks";
 import type { Run, Sample, TaskDetail } from "../api.gen";
+import { givesScore } from "../data/cases";
 import { useApi } from "../data/feed";
 import { to } from "../data/route";
 import { candidateName, count, duration, NONE, number, percent } from "../format";
@@ -53,7 +54,9 @@ function Task({ run, detail }: { run: Run; detail: TaskDetail }) {
         <h1>{task}</h1>
         <p class="meta">
           <span>{detail.required ? "required" : "advisory"}</span>
-          {task === run.score_task && <span>gives the score</span>}
+          {givesScore(task, run.score_task) && (
+            <span>{task === run.score_task ? "gives the score" : "gives a case of the score"}</span>
+          )}
           <span>
             job <code>{detail.job}</code>
           </span>

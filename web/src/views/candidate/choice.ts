@@ -1,6 +1,7 @@
 // Which task or job the inspector shows.
 
 import type { CandidateDetail, GraphTask, Job } from "../../api.gen";
+import { givesScore } from "../../data/cases";
 import { isOpen } from "../../parts/status";
 
 /** A task that the cache served, or that never ran, has no job here; a build has no task. */
@@ -23,7 +24,7 @@ export function choose({ tasks, jobs }: CandidateDetail, query: URLSearchParams,
     ofTask(tasks.find(({ task }) => task === query.get("task"))) ??
     ofJob(measuring.find(({ state }) => isOpen(state))) ??
     ofTask(failed.find(({ required }) => required) ?? failed[0]) ??
-    ofTask(tasks.find(({ task, cell }) => task === scoreTask && cell?.state === "pass")) ??
+    ofTask(tasks.find(({ task, cell }) => givesScore(task, scoreTask) && cell?.state === "pass")) ??
     ofJob(measuring.findLast(({ role }) => role === "own")) ??
     ofTask(tasks.at(-1)) ??
     ofJob(measuring.at(-1)) ??

@@ -7,6 +7,7 @@ import { useStore } from "../../data/store";
 import { candidateName, indentJson, runName } from "../../format";
 import { Absent, Panel, useTitle } from "../../parts/layout";
 import { choose } from "./choice";
+import { Comparison } from "./comparison";
 import { Changes } from "./diff";
 import { Tasks } from "./graph";
 import { Inspector } from "./inspector";
@@ -37,6 +38,7 @@ export function CandidateView({ run, name, stateDir }: { run: Run; name: string;
         )}
 
         <div class="stack">
+          <Comparison key={name} run={run} detail={detail} linkTo={toTask} />
           {jobs.length > 0 && <Timeline jobs={jobs} digest={digest} chosen={job} linkTo={toJob} />}
           {detail.detail && (
             <Panel title="The judge's detail" class="padded">

@@ -8,6 +8,7 @@ import { Copy, Panel, Remark, Stat } from "../../parts/layout";
 import { Badge, Icon, isOpen, toneOf } from "../../parts/status";
 import { Ago, Elapsed } from "../../parts/time";
 import { Change } from "../run/summary";
+import { winner } from "./comparison";
 import { Log } from "./log";
 
 interface Props {
@@ -21,6 +22,11 @@ export function Heading({ run, detail }: Props) {
     <header class="heading">
       <h1>
         {candidateName(run.name, candidate.name)} <Badge status={candidate.standing} />
+        {detail.rebased && (
+          <span class="tag" title="The incumbent moved during its turn, so its change was merged onto the new one.">
+            rebased
+          </span>
+        )}
       </h1>
       <p class="meta">
         {candidate.digest && (
@@ -92,7 +98,7 @@ function Neighbour({ run, name, shortcut }: { run: string; name: string | null; 
 export function Figures({ run, detail: { candidate, interval, pairs, jobs } }: Props) {
   if (candidate.score === null) return null;
   const spent = jobs.filter((job) => job.kind === "task" || job.kind === "command");
-  const won = pairs.filter(([incumbent, own]) => (run.direction === "higher" ? own > incumbent : own < incumbent));
+  const won = pairs.filter((pair) => winner(run, pair) === "candidate");
   return (
     <dl class="panel stats">
       <Stat label="Score" value={<span title={String(candidate.score)}>{number(candidate.score)}</span>}>

@@ -20,7 +20,7 @@ export function RunView({ run }: { run: Run }) {
   const answer = useApi<RunDetail>(to.run(run.name));
   const best = run.best === null ? "" : `${number(run.best)} · `;
   useTitle(`${run.live ? "● " : ""}${best}${runName(run.name)}`);
-  const { counts = [], active = [] } = answer.data ?? {};
+  const { counts = [], active = [], queued = [] } = answer.data ?? {};
   if (answer.error) return <Absent answer={answer} />;
   return (
     <>
@@ -29,7 +29,7 @@ export function RunView({ run }: { run: Run }) {
         <Figures run={run} counts={counts} />
         <Scores run={run} />
       </div>
-      {run.live && <Now run={run} active={active} />}
+      {run.live && <Now key={run.name} run={run} active={active} queued={queued} />}
       <Candidates run={run} counts={counts} />
     </>
   );

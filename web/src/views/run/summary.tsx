@@ -21,11 +21,13 @@ import { Ago } from "../../parts/time";
 
 export const ABOUT_MEASUREMENTS = "What measure, regrade, compare and audit have read, outside any run.";
 
+/** A change with its sign turned so that more is better. */
+export const gainOf = (run: Run, change: number) => (run.direction === "higher" ? change : -change);
+
 /** A relative change, coloured by whether it goes the way that the run wants. */
 export function Change({ run, fraction }: { run: Run; fraction: number }) {
-  const better = run.direction === "higher" ? fraction > 0 : fraction < 0;
   return (
-    <span class="change" data-tone={better ? "good" : "idle"}>
+    <span class="change" data-tone={gainOf(run, fraction) > 0 ? "good" : "idle"}>
       {change(fraction)}
     </span>
   );
@@ -103,12 +105,17 @@ export function Figures({ run, counts }: { run: Run; counts: Count[] }) {
             {tally("keep", "discard", "inconclusive")}
           </Stat>
           <Stat
-            label={run.cost_usd === null ? "Agent time" : "Agent spend"}
+            label={run.cost_usd === null ? "Agent time" : "Reported spend"}
             value={run.cost_usd === null ? duration(run.agent_secs) : money(run.cost_usd)}
           >
             {run.cost_usd === null ? `over ${count(turns, "turn")}, no cost reported` : duration(run.agent_secs)}
             {run.tokens !== null && `, ${roughly(run.tokens)} tokens`}
           </Stat>
+          {run.estimated_usd > 0 && (
+            <Stat label="Estimated spend" value={money(run.estimated_usd)}>
+              {run.cost_usd !== null && "besides, "}for turns that reported no cost
+            </Stat>
+          )}
         </>
       )}
       <Stat label="Task time spent" value={duration(run.spent_secs)}>
