@@ -18,7 +18,7 @@ test("a parallel run shows each turn, then each case and pair of a rebased candi
     "reference/job.sh": `
       [ "$(cat small)" = 10 ] || until [ -e "${gates}/measure" ]; do sleep 0.05; done
       echo "{\\"metric\\": $(cat "$CRUCIBLE_CASE")}" > "$OUT"`,
-    "crucible.profile.toml": `measure = { caps = ["any"], local = { writable = ["${gates}"] } }`,
+    "crucible.profile.toml": `measure = { caps = ["any"], local = { readable = ["${gates}"] } }`,
     "crucible.toml": `
       [agent]
       backend = "command"
