@@ -9,8 +9,31 @@ use std::time::Duration;
 
 use crucible_agent::{TurnEnd, TurnReport};
 use crucible_manifest::Isolation;
+use jiff::Timestamp;
 use kit::{User, write};
 use serde_json::{Value, json};
+
+use Ending::{Fails, Waits, WaitsTwoHours};
+
+#[derive(Debug)]
+enum Ending {
+    Fails,
+    Waits,
+    /// Until the reset that the scripted model states.
+    WaitsTwoHours,
+}
+
+const ERRORS: [(&str, Ending); 9] = [
+    ("RATE_LIMIT", Waits),
+    ("RATE_LIMIT MIDWAY", Waits),
+    ("OVERLOADED", Waits),
+    ("BREAK_OFF", Waits),
+    ("SERVER_ERROR", Waits),
+    ("REFUSE", Fails),
+    ("REFUSE MIDWAY", Fails),
+    ("BAD_KEY", Fails),
+    ("NO_SUCH_MODEL", Fails),
+];
 
 struct Scene {
     user: User,
@@ -62,6 +85,8 @@ impl Scene {
     fn turn(&self, goal: &str) -> (TurnReport, Vec<String>) {
         let (backend, secret) = (self.backend, self.user.root.join("checkout/secret"));
         let env = format!("SECRET = '{}', CODEX_REFRESH_TOKEN_URL_OVERRIDE = '{}/token'", secret.display(), self.url);
+        // Its ten retries would take minutes.
+        let env = format!("{env}, CLAUDE_CODE_MAX_RETRIES = '1'");
         let keys = format!("backend = '{backend}'\ngoal = '{goal}'\nmodel = 'chosen-model'\nenv = {{ {env} }}");
         self.user.turn(&self.user.agent(&keys).unwrap())
     }
@@ -88,6 +113,25 @@ impl Scene {
         let (report, _) = self.turn(goal);
         assert!(matches!(&report.end, TurnEnd::Failed(reason) if reason.contains(why)), "{report:?}");
         report
+    }
+
+    /// Gives each goal a turn, and names all that end otherwise than expected.
+    fn ends(&self, cases: &[(&str, Ending)]) {
+        let mut wrong = Vec::new();
+        for (goal, expected) in cases {
+            let end = self.turn(goal).0.end;
+            println!("{} {goal}: {end:?}", self.backend);
+            let is_near_reset = |at: Timestamp| (at.duration_since(Timestamp::now()).as_secs() - 7200).abs() < 180;
+            let is_right = match (&end, expected) {
+                (TurnEnd::Failed(_), Fails) | (TurnEnd::Deferred { until: None, .. }, Waits) => true,
+                (TurnEnd::Deferred { until: Some(at), .. }, WaitsTwoHours) => is_near_reset(*at),
+                _ => false,
+            };
+            if !is_right {
+                wrong.push(format!("{goal}: expected {expected:?}, got {end:?}\n{}", self.user.log()));
+            }
+        }
+        assert!(wrong.is_empty(), "{}", wrong.join("\n"));
     }
 }
 
@@ -130,8 +174,44 @@ fn codex_edits_and_fails() {
         scene.user.set("OPENAI_API_KEY", "a-key");
         assert_eq!(scene.edits("Bearer a-key").cost_usd, None);
         scene.fails("REFUSE", "scripted refusal");
+    }
+}
+
+#[test]
+#[ignore = "needs the programs from npm"]
+fn limits_and_outages_defer_claude_and_mistakes_fail_it() {
+    let mut scene = scenes("claude").next().unwrap();
+    scene.user.set("ANTHROPIC_API_KEY", "a-key");
+    scene.ends(&ERRORS);
+}
+
+#[test]
+#[ignore = "needs the programs from npm"]
+fn limits_and_outages_defer_codex_and_mistakes_fail_it() {
+    let mut scene = scenes("codex").next().unwrap();
+    scene.user.set("OPENAI_API_KEY", "a-key");
+    scene.ends(&ERRORS);
+}
+
+#[test]
+#[ignore = "needs the programs from npm"]
+fn a_usage_limit_defers_a_turn_until_its_reset() {
+    // Claude heeds the limits of a subscription only when it is logged in to one.
+    for (backend, key) in [("claude", "CLAUDE_CODE_OAUTH_TOKEN"), ("codex", "OPENAI_API_KEY")] {
+        let mut scene = scenes(backend).next().unwrap();
+        scene.user.set(key, "a-key");
+        scene.ends(&[("USAGE_LIMIT", WaitsTwoHours), ("USAGE_LIMIT MIDWAY", WaitsTwoHours)]);
+    }
+}
+
+#[test]
+#[ignore = "needs the programs from npm"]
+fn a_model_that_is_gone_defers_a_turn() {
+    for (backend, key) in [("claude", "ANTHROPIC_API_KEY"), ("codex", "OPENAI_API_KEY")] {
+        let mut scene = scenes(backend).next().unwrap();
+        scene.user.set(key, "a-key");
         scene.model.kill().unwrap();
-        scene.fails("Nobody answers.", "error sending request");
+        scene.ends(&[("Nobody answers.", Waits)]);
     }
 }
 

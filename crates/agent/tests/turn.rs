@@ -40,6 +40,20 @@ fn a_failure_says_how_it_ended() {
 }
 
 #[test]
+fn exit_75_defers_a_turn() {
+    let user = user();
+    for (script, because) in [
+        ("echo asking; echo rate limit >&2; exit 75", ": rate limit"),
+        ("echo overloaded; exit 75", ": overloaded"),
+        ("exit 75", ""),
+    ] {
+        let reason = format!("the model is not available{because}");
+        assert_eq!(user.turn(&command(&user, script)).0.end, TurnEnd::Deferred { reason, until: None });
+    }
+    assert!(matches!(user.turn(&command(&user, "echo rate limit >&2; exit 1")).0.end, TurnEnd::Failed(_)));
+}
+
+#[test]
 fn its_own_timeout_fails_a_turn_and_the_end_of_the_run_interrupts_it() {
     let user = user();
     let (report, _) = user.turn(&user.agent(&format!("{}timeout = '1s'", keys("sleep 600"))).unwrap());
