@@ -188,7 +188,7 @@ fn a_single_command_is_a_judge_too() {
 
 #[test]
 fn tasks_are_graded_against_a_base() {
-    let size = task("size").with("baseline = \"delta\"\nthreshold = 5\ndirection = \"lower\"");
+    let size = task("size").with("baseline = \"delta\"\nthreshold = 5\ndirection = \"lower\"\nexact = true");
     let project = Project::new([task("gate"), size.after(&["gate"])]);
     assert_eq!((&project.measure().value["score"], project.ran().len()), (&json!(0.0), 2), "its own base");
     project.write("value", "4");

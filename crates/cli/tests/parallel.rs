@@ -37,7 +37,9 @@ fn a_candidate_that_is_no_better_pays_for_its_score_alone() {
     let row = &project.events("row")[3]["row"];
     assert_eq!(row["detail"]["tasks"][0]["note"], "not started: the score is no better than the incumbent's");
     assert_eq!(project.json(&["regrade", "--digest", row["digest"].as_str().unwrap()]).outline(), "0: pass pass pass");
-    assert_eq!(project.ran(), ["dear", "profile"]);
+    let mut finished = project.ran();
+    finished.sort();
+    assert_eq!(finished, ["dear", "profile"]);
 }
 
 #[test]
