@@ -10,6 +10,7 @@ use crucible_trees::{Candidate, FileTimes, Store};
 use crucible_types::{Digest, log_tail};
 
 use crate::built::{Built, Draft, Notes, Shelf, Tally};
+use crate::contain::Containment;
 use crate::copied::{Scene, Stage};
 use crate::fault::{OrTransport, disk_full};
 use crate::gpus::Lease;
@@ -19,7 +20,7 @@ use crate::layout::Layout;
 use crate::lock::{Lock, wait_for};
 use crate::out::Log;
 use crate::times::History;
-use crate::{gc, layered, times};
+use crate::{cache, gc, layered, times};
 
 const MAX_MESSAGE_BYTES: usize = 4000;
 /// By how much two readings of a sound clock may be out of order.
@@ -174,6 +175,7 @@ impl Builder<'_> {
             gpus: Lease::default(),
             turn: None,
             stage,
+            containment: Some(Containment::Build { caches: cache::folders(&self.candidate.recipe).1 }),
             limit: Some(order.limit),
             background: false,
         };

@@ -17,6 +17,7 @@ use crucible_types::{Digest, End, Id, LastObjectLine, Measurement, Out, Stop, gu
 
 use crate::build::Builder;
 use crate::built::Built;
+use crate::contain::Containment;
 use crate::copied::{Scene, Stage};
 use crate::fault::{OrTransport, disk_full, from_store};
 use crate::gpus::Tenant;
@@ -179,11 +180,23 @@ impl LocalExecutor {
             };
             env.extend(template.env.iter().map(|(name, value)| (name.into(), value.into())));
             env.insert("OUT".into(), layout.lend("out", Access::Write, &slot.out()).join(&name).into());
+            let containment = Some(Containment::Job { reference: reference.clone() });
             env.extend([("CRUCIBLE_TASK".into(), task.into()), ("REFERENCE_DIR".into(), reference.into())]);
             env.extend(case.map(|case| ("CRUCIBLE_CASE".into(), case.into())));
             let pass_env = &host.profile.local.pass_env;
-            let launch =
-                Launch { layout, argv, env, pass_env, network, gpus, turn, stage: None, limit, background: false };
+            let launch = Launch {
+                layout,
+                argv,
+                env,
+                pass_env,
+                network,
+                gpus,
+                turn,
+                stage: None,
+                containment,
+                limit,
+                background: false,
+            };
             let outcome = host.run(ground, slot, launch, io, &watch.stop)?;
             blames_machine = matches!(outcome.end, End::Exit(code) if template.transport_exit_codes.contains(&code));
             collect(outcome, &slot.out().join(name))

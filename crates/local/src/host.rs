@@ -1,7 +1,7 @@
 //! This machine as a place to run confined commands.
 
 use std::collections::BTreeSet;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io::{BufRead, BufReader};
 use std::num::NonZero;
 use std::os::fd::AsFd;
@@ -16,6 +16,7 @@ use crucible_sandbox::{Access, Claims, Command, Io, Isolation, Outcome};
 use crucible_types::{Digest, End, Stop, guard};
 
 use crate::area::{self, Area};
+use crate::contain::{self, Containment};
 use crate::fault::{OrTransport, from_sandbox, removed};
 use crate::gpus::{Lease, Pool};
 use crate::grants::{self, Kind};
@@ -28,6 +29,8 @@ use crate::toolchain::{self, Toolchain};
 use crate::{environment, pyenv};
 
 const KEY: &str = "`isolation` under [measure.local] in the profile";
+/// The engine's variable that makes the kernel's Landlock count as an older version.
+const LANDLOCK_CAP: &str = "CRUCIBLE_LANDLOCK_ABI";
 
 #[derive(Debug, thiserror::Error)]
 pub enum NoIsolation {
@@ -44,6 +47,7 @@ pub struct Host {
     pub(crate) site: Site,
     pub(crate) profile: Profile,
     pub(crate) isolation: Isolation,
+    pub(crate) landlock_cap: Option<u8>,
     /// All of the identity that cannot change while this process lives.
     machine: Digest,
     /// The identity as it was last read.
@@ -67,6 +71,8 @@ pub(crate) struct Launch<'a> {
     pub(crate) turn: Option<fs::File>,
     /// The lock of the stage that a build writes.
     pub(crate) stage: Option<&'a Lock>,
+    /// Without it, the command gets no `$CRUCIBLE_CONTAIN`.
+    pub(crate) containment: Option<Containment>,
     pub(crate) limit: Option<Duration>,
     pub(crate) background: bool,
 }
@@ -74,7 +80,8 @@ pub(crate) struct Launch<'a> {
 impl Host {
     /// Chooses the isolation. It writes nothing and starts no program.
     pub fn new(profile: &Profile, site: Site) -> Result<Self, NoIsolation> {
-        let isolation = choose(profile.local.isolation, crucible_sandbox::probe)?;
+        let landlock_cap = site.env.get(OsStr::new(LANDLOCK_CAP)).and_then(|cap| cap.to_str()?.parse().ok());
+        let isolation = choose(profile.local.isolation, |isolation| crucible_sandbox::probe(isolation, landlock_cap))?;
         let gpus = Pool::new(&site.env, profile.max_gpus);
         let models: BTreeSet<_> =
             gpus.devices.iter().map(|gpu| (&gpu.model, &gpu.driver)).filter(|(model, _)| !model.is_empty()).collect();
@@ -84,6 +91,7 @@ impl Host {
             site,
             profile,
             isolation,
+            landlock_cap,
             machine,
             identity: Mutex::default(),
             gpus,
@@ -110,7 +118,10 @@ impl Host {
             toolchain,
             deadline: self.profile.deadline,
             isolation: self.isolation.name().into(),
-            unguarded: crucible_sandbox::unguarded(self.isolation).into_iter().map(String::from).collect(),
+            unguarded: crucible_sandbox::unguarded(self.isolation, self.landlock_cap)
+                .into_iter()
+                .map(String::from)
+                .collect(),
             max_inflight: self
                 .profile
                 .max_inflight
@@ -204,18 +215,28 @@ impl Host {
         io: Io,
         stop: &Stop,
     ) -> Result<Outcome, Fault> {
-        let Launch { mut layout, argv, env: own, pass_env, network, gpus, turn, stage, limit, background } = launch;
+        let Launch { mut layout, argv, env: own, pass_env, network, gpus, turn, stage, containment, limit, background } =
+            launch;
         layout.view.devices = gpus.devices();
         let mut env = environment::inherited(&self.site.env, network, pass_env);
         if layout.dir != ground.paths.checkout {
             environment::redirect(&mut env, &ground.imports, |dir| ground.moved(dir, &layout.dir));
         }
-        env.insert("TMPDIR".into(), layout.lend("tmp", Access::Write, &slot.tmp()).into());
+        let tmp = layout.lend("tmp", Access::Write, &slot.tmp());
+        env.insert("TMPDIR".into(), tmp.clone().into());
         if let Some(hooks) = &ground.pyenv_hooks {
             env.insert(pyenv::HOOK_PATH.into(), layout.lend("pyenv", Access::Read, hooks).into());
         }
-        env.extend([("HOME".into(), layout.home.into()), ("PWD".into(), layout.dir.clone().into())]);
+        env.extend([("HOME".into(), layout.home.clone().into()), ("PWD".into(), layout.dir.clone().into())]);
         env.extend(own);
+        if let Some(containment) = &containment {
+            let out = layout.lend("out", Access::Write, &slot.out());
+            let program = layout.lend("contain", Access::Read, &slot.contain.dir).join(crucible_contain::PROGRAM_NAME);
+            env.insert(crucible_contain::VARIABLE.into(), program.into());
+            let rules = containment.rules(self, ground, &layout, &tmp, &out);
+            let walls = (self.isolation == Isolation::Landlock).then_some(&layout.view);
+            slot.contain.update(rules, walls).or_transport("set up $CRUCIBLE_CONTAIN")?;
+        }
         gpus.announce(&self.site.env, &mut env);
 
         let disks = [&ground.area.dir].into_iter().chain(ground.writable()).cloned().collect();
@@ -223,12 +244,15 @@ impl Host {
         let of_slot = slot.lock.0.try_clone().or_transport("hand over a job's folders")?;
         let folders = [of_slot.as_fd()].into_iter().chain(stage.map(|lock| lock.0.as_fd())).collect();
         let claims = Claims { folders, turns: gpus.locks.into_iter().chain(turn).collect() };
-        let sandbox = slot.sandbox(self.isolation, network).map_err(from_sandbox)?;
+        let sandbox = slot.sandbox(self.isolation, self.landlock_cap, network).map_err(from_sandbox)?;
         let mut outcome = sandbox.run(&layout.view, &command, io, claims, stop).map_err(from_sandbox)?;
         if slot.is_gone() {
             return Err(removed(&ground.area.dir));
         }
         slot.litter.append(&mut outcome.litter);
+        if let Some(why) = containment.and_then(|_| contain::refusal(&slot.out())) {
+            return Err(Fault::Transport(why));
+        }
         // A service manager or a batch system ends the engine and its jobs with one signal, in any order.
         const TERMINATED: i32 = rustix::process::Signal::TERM.as_raw();
         let terminated = outcome.end == End::Signal(TERMINATED) || outcome.end == End::Exit(128 + TERMINATED);

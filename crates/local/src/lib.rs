@@ -8,6 +8,7 @@ mod area;
 mod build;
 mod built;
 mod cache;
+mod contain;
 mod copied;
 mod copy;
 mod environment;

@@ -13,6 +13,7 @@ use crucible_trees::remove_all;
 use crucible_types::{Digest, guard};
 
 use crate::area::try_claim;
+use crate::contain::Installation;
 use crate::copied::Copies;
 use crate::copy::has_attributes;
 use crate::fault::about;
@@ -25,6 +26,7 @@ pub(crate) struct Slot {
     /// Without and with the network. A run goes back and forth between its agent and its jobs.
     sandboxes: [Option<Sandbox>; 2],
     pub(crate) copies: Copies,
+    pub(crate) contain: Installation,
     dir: PathBuf,
     /// Folders to remove before the next command.
     pub(crate) litter: Vec<PathBuf>,
@@ -45,6 +47,7 @@ impl Slot {
                 let mut slot = Self {
                     sandboxes: [None, None],
                     copies: Copies::at(dir.clone()),
+                    contain: Installation::at(dir.join("contain")),
                     dir,
                     litter: Vec::new(),
                     last: None,
@@ -70,9 +73,15 @@ impl Slot {
         !self.dir.join(SCRATCH).exists() || self.lock.0.metadata().is_ok_and(|lock| lock.nlink() == 0)
     }
 
-    pub(crate) fn sandbox(&mut self, isolation: Isolation, network: bool) -> Result<&mut Sandbox, Error> {
+    pub(crate) fn sandbox(
+        &mut self,
+        isolation: Isolation,
+        landlock_cap: Option<u8>,
+        network: bool,
+    ) -> Result<&mut Sandbox, Error> {
         let scratch = self.dir.join(SCRATCH).join(if network { "online" } else { "offline" });
-        let (setup, place) = (Setup { isolation, network, scratch }, &mut self.sandboxes[usize::from(network)]);
+        let (setup, place) =
+            (Setup { isolation, landlock_cap, network, scratch }, &mut self.sandboxes[usize::from(network)]);
         let serving = place.take().and_then(|mut sandbox| sandbox.serves(&setup).then_some(sandbox));
         let sandbox = match serving {
             Some(sandbox) => sandbox,

@@ -68,7 +68,19 @@ impl Host {
         layout.share(Access::Write, &dir);
         layout.share(Access::Write, &home);
         let gpus = self.gpus.lease(gpus, Tenant::default(), &Watch::quiet(stop.clone()))?;
-        let launch = Launch { layout, argv, env, pass_env, network, gpus, turn: None, stage: None, limit, background };
+        let launch = Launch {
+            layout,
+            argv,
+            env,
+            pass_env,
+            network,
+            gpus,
+            turn: None,
+            stage: None,
+            containment: None,
+            limit,
+            background,
+        };
         let io = Io::Captured { stdin, stdout, stderr: Some(stderr) };
         let outcome = self.with_slot(&ground, None, |slot| self.run(&ground, slot, launch, io, stop))?;
         if outcome.disk_full { Err(disk_full()) } else { Ok(outcome.end) }

@@ -31,6 +31,8 @@ impl Isolation {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Setup {
     pub isolation: Isolation,
+    /// The newest version of Landlock to use, if not the kernel's.
+    pub landlock_cap: Option<u8>,
     pub network: bool,
     /// An empty folder for what commands write to private places.
     #[serde(with = "crate::wire::path")]

@@ -11,7 +11,7 @@ use crate::keeper::{Namespaces, mount};
 use crate::sys;
 
 /// Fails with the reason if the isolation is not to be had.
-pub fn probe(isolation: Isolation) -> io::Result<()> {
+pub fn probe(isolation: Isolation, landlock_cap: Option<u8>) -> io::Result<()> {
     match isolation {
         Isolation::Namespaces => {
             // Making a network namespace costs more than all the rest, so only its quota is looked at.
@@ -23,7 +23,7 @@ pub fn probe(isolation: Isolation) -> io::Result<()> {
                 mount::special("proc", Path::new("/proc"), c"")
             })
         }
-        Isolation::Landlock => sys::landlock_abi().doing("use Landlock").map(drop),
+        Isolation::Landlock => sys::landlock_abi(landlock_cap).doing("use Landlock").map(drop),
         Isolation::None => Ok(()),
     }
 }
@@ -57,20 +57,20 @@ fn in_namespaces(body: impl Fn() -> io::Result<()>) -> io::Result<()> {
 }
 
 /// What the isolation leaves open on this kernel, of the things that namespaces guard.
-pub fn unguarded(isolation: Isolation) -> Vec<&'static str> {
+pub fn unguarded(isolation: Isolation, landlock_cap: Option<u8>) -> Vec<&'static str> {
     match isolation {
         Isolation::Namespaces => Vec::new(),
         Isolation::None => vec!["every file of the user", "the network", "other processes"],
         Isolation::Landlock => {
-            let abi = sys::landlock_abi().unwrap_or(0);
+            let abi = sys::landlock_abi(landlock_cap).unwrap_or(0);
             let until = [
-                (i64::MAX, "file modes and times"),
+                (u8::MAX, "file modes and times"),
                 (3, "truncating files"),
-                (i64::MAX, "the shared /dev/shm and System V IPC"),
-                (i64::MAX, "the user's terminals"),
+                (u8::MAX, "the shared /dev/shm and System V IPC"),
+                (u8::MAX, "the user's terminals"),
                 (4, "outgoing TCP"),
-                (i64::MAX, "listening for TCP"),
-                (i64::MAX, "TCP to high ports from jobs with GPUs"),
+                (u8::MAX, "listening for TCP"),
+                (u8::MAX, "TCP to high ports from jobs with GPUs"),
                 (10, "UDP"),
                 (9, "Unix sockets"),
                 (6, "signals"),

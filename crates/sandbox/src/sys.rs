@@ -195,11 +195,15 @@ pub(crate) fn new_terminal() -> io::Result<(OwnedFd, OwnedFd)> {
     }
 }
 
-/// The version of Landlock that the kernel enforces.
-pub(crate) fn landlock_abi() -> io::Result<i64> {
+/// The version of Landlock that the kernel enforces, or `cap` if that is older.
+pub(crate) fn landlock_abi(cap: Option<u8>) -> io::Result<u8> {
     const VERSION: u32 = 1;
     // SAFETY: with this flag the call takes no attributes and makes no descriptor.
-    checked(unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, null::<c_void>(), 0usize, VERSION) })
+    let abi = checked(unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, null::<c_void>(), 0usize, VERSION) })?;
+    match abi.min(cap.unwrap_or(u8::MAX).into()) {
+        0 => Err(io::Error::from_raw_os_error(libc::EOPNOTSUPP)),
+        abi => Ok(abi as u8),
+    }
 }
 
 /// Puts this process under a ruleset. Unlike the `landlock` crate's call, it leaves the ruleset for the next process.

@@ -1,6 +1,7 @@
 //! What a command sees: the whole machine, read-only, except where a view says otherwise.
 
 use std::collections::BTreeMap;
+use std::fs;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
@@ -78,7 +79,32 @@ impl View {
         }
     }
 
+    /// The machine's files and folders that show whole, each with whether it may be written. A folder with something
+    /// hidden in it is given piece by piece, around that.
+    pub fn shown(&self) -> Vec<(PathBuf, bool)> {
+        let hidden = self.places.iter().filter(|(_, access)| **access == Access::Hidden).map(|(at, _)| at.as_path());
+        let hidden: Vec<_> = hidden.chain([Path::new("/dev")]).collect();
+        let places = self.places.values().filter_map(|access| match access {
+            Access::Read(path) => Some((path.as_path(), false)),
+            Access::Write(path) => Some((path.as_path(), true)),
+            Access::Hidden | Access::Link(_) | Access::Private { .. } => None,
+        });
+        let all = [(Path::new("/"), false), (Path::new("/dev/shm"), true)].into_iter().chain(places);
+        all.flat_map(|(path, writable)| around(path, &hidden).into_iter().map(move |piece| (piece, writable))).collect()
+    }
+
     pub(crate) fn device_names(&self) -> impl Iterator<Item = &str> {
         BASIC_DEVICES.into_iter().chain(self.devices.iter().flatten().map(String::as_str))
     }
+}
+
+fn around(path: &Path, hidden: &[&Path]) -> Vec<PathBuf> {
+    if !hidden.iter().any(|hidden| *hidden != path && hidden.starts_with(path)) {
+        return vec![path.to_owned()];
+    }
+    // What cannot be listed stays closed. A link is left out: its target decides.
+    let entries = fs::read_dir(path).into_iter().flatten().flatten();
+    let children =
+        entries.filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink())).map(|entry| entry.path());
+    children.filter(|child| !hidden.contains(&child.as_path())).flat_map(|child| around(&child, hidden)).collect()
 }

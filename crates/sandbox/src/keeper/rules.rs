@@ -1,5 +1,4 @@
-//! A view, made of Landlock rules. Those can only grant, so a folder with something hidden in it is granted piece by
-//! piece, around that.
+//! A view, made of Landlock rules.
 
 use std::collections::BTreeSet;
 use std::error::Error;
@@ -13,36 +12,34 @@ use landlock::{
 };
 use rustix::fs::{FileType, Mode, OFlags};
 
-use crate::view::{Access, View};
+use crate::view::View;
 
 /// The newest version whose rights are handled. An older kernel enforces what it knows of them.
 const NEWEST: ABI = ABI::V10;
 
 type Outcome<T> = Result<T, Box<dyn Error + Send + Sync>>;
 
-pub(super) fn build(view: &View, network: bool) -> Outcome<OwnedFd> {
-    let outgoing = AccessNet::ConnectTcp | AccessNet::ConnectSendUdp;
-    let mut ruleset = Ruleset::default().handle_access(AccessFs::from_all(NEWEST))?.scope(Scope::from_all(NEWEST))?;
-    if !network {
+pub(super) fn build(view: &View, network: bool, abi: u8) -> Outcome<OwnedFd> {
+    let abi = ABI::from(i32::from(abi)).min(NEWEST);
+    let (read, write) = (AccessFs::from_read(abi), AccessFs::from_all(abi));
+    let mut ruleset = Ruleset::default().handle_access(write)?;
+    if !Scope::from_all(abi).is_empty() {
+        ruleset = ruleset.scope(Scope::from_all(abi))?;
+    }
+    let outgoing = (AccessNet::ConnectTcp | AccessNet::ConnectSendUdp) & AccessNet::from_all(abi);
+    let guards_ports = !network && !outgoing.is_empty();
+    if guards_ports {
         ruleset = ruleset.handle_access(outgoing)?;
     }
-    let hidden = view.places.iter().filter(|(_, access)| **access == Access::Hidden).map(|(at, _)| at.as_path());
-    let mut rules = Rules { ruleset: ruleset.create()?, hidden: hidden.chain([Path::new("/dev")]).collect() };
+    let mut rules = Rules { ruleset: ruleset.create()?, handled: write };
 
-    let (read, write) = (AccessFs::from_read(NEWEST), AccessFs::from_all(NEWEST));
-    rules.grant(Path::new("/"), read)?;
-    for access in view.places.values() {
-        match access {
-            Access::Read(path) => rules.grant(path, read)?,
-            Access::Write(path) => rules.grant(path, write)?,
-            Access::Hidden | Access::Link(_) | Access::Private { .. } => {}
-        }
+    for (path, writable) in view.shown() {
+        rules.add(&path, if writable { write } else { read })?;
     }
     let device = AccessFs::ReadFile | AccessFs::WriteFile | AccessFs::Truncate | AccessFs::IoctlDev;
     for name in view.device_names().chain(["ptmx", "pts"]) {
-        rules.grant(&Path::new("/dev").join(name), device)?;
+        rules.add(&Path::new("/dev").join(name), device)?;
     }
-    rules.grant(Path::new("/dev/shm"), write)?;
 
     let mut ports = Vec::from_iter(view.door.map(|door| door.port()));
     if view.devices.is_some() {
@@ -52,32 +49,18 @@ pub(super) fn build(view: &View, network: bool) -> Outcome<OwnedFd> {
         let taken = listening_ports();
         ports.extend((1024..=u16::MAX).filter(|port| !taken.contains(port)));
     }
-    for port in ports.into_iter().filter(|_| !network) {
+    for port in ports.into_iter().filter(|_| guards_ports) {
         (&mut rules.ruleset).add_rule(NetPort::new(port, AccessNet::ConnectTcp))?;
     }
     Ok(Option::from(rules.ruleset).ok_or("the kernel does not enforce Landlock")?)
 }
 
-struct Rules<'a> {
+struct Rules {
     ruleset: RulesetCreated,
-    hidden: Vec<&'a Path>,
+    handled: BitFlags<AccessFs>,
 }
 
-impl Rules<'_> {
-    fn grant(&mut self, path: &Path, rights: BitFlags<AccessFs>) -> Outcome<()> {
-        if !self.hidden.iter().any(|hidden| *hidden != path && hidden.starts_with(path)) {
-            return self.add(path, rights);
-        }
-        // What cannot be listed stays closed. A link needs no rule: its target decides.
-        for entry in fs::read_dir(path).into_iter().flatten().flatten() {
-            let child = entry.path();
-            if !self.hidden.contains(&child.as_path()) && entry.file_type().is_ok_and(|kind| !kind.is_symlink()) {
-                self.grant(&child, rights)?;
-            }
-        }
-        Ok(())
-    }
-
+impl Rules {
     fn add(&mut self, path: &Path, mut rights: BitFlags<AccessFs>) -> Outcome<()> {
         let fd = match rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()) {
             Ok(fd) => fd,
@@ -90,7 +73,7 @@ impl Rules<'_> {
         if !FileType::from_raw_mode(rustix::fs::fstat(&fd)?.st_mode).is_dir() {
             rights &= AccessFs::from_file(NEWEST);
         }
-        (&mut self.ruleset).add_rule(PathBeneath::new(fd, rights))?;
+        (&mut self.ruleset).add_rule(PathBeneath::new(fd, rights & self.handled))?;
         Ok(())
     }
 }

@@ -18,6 +18,7 @@ const SHELF_LIFE: Duration = Duration::from_secs(2);
 
 pub(super) struct Scene {
     isolation: Isolation,
+    landlock_cap: Option<u8>,
     network: bool,
     scratch: Scratch,
     current: Option<Current>,
@@ -39,7 +40,8 @@ enum Walls {
 impl Scene {
     pub(super) fn new(setup: &Setup) -> Self {
         let scratch = Scratch { dir: setup.scratch.clone(), made: 0 };
-        Self { isolation: setup.isolation, network: setup.network, scratch, current: None, litter: Vec::new() }
+        let Setup { isolation, landlock_cap, network, .. } = *setup;
+        Self { isolation, landlock_cap, network, scratch, current: None, litter: Vec::new() }
     }
 
     /// Before a command.
@@ -58,7 +60,10 @@ impl Scene {
         let walls = match self.isolation {
             Isolation::Namespaces => Walls::Mounts(Root::build(&view, &mut self.scratch)?),
             Isolation::Landlock => {
-                Walls::Rules(rules::build(&view, self.network).map_err(io::Error::other).doing("make Landlock rules")?)
+                let abi = sys::landlock_abi(self.landlock_cap).doing("use Landlock")?;
+                Walls::Rules(
+                    rules::build(&view, self.network, abi).map_err(io::Error::other).doing("make Landlock rules")?,
+                )
             }
             Isolation::None => return Ok(()),
         };
