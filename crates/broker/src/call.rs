@@ -8,6 +8,8 @@ use crucible_pool::Limits;
 use crucible_types::{Digest, Id, Measurement, Stop};
 use serde::{Deserialize, Serialize};
 
+use crate::Planted;
+
 /// Every call blocks until it is answered; callers give each its own thread.
 ///
 /// When a call returns, the caller's state folder holds its log and its artifact, under the call's id.
@@ -93,6 +95,8 @@ pub enum Build {
         /// The image that holds the candidate, by digest, on Kubernetes.
         image: Option<String>,
         origin: Origin,
+        #[serde(default, skip_serializing_if = "Planted::is_empty")]
+        planted: Planted,
     },
     /// The candidate's fault. The message holds the compiler's words, in 4 KiB at most.
     Failed { message: String },

@@ -130,3 +130,48 @@ fn a_shell_has_it_too() {
         .run(&["shell", "--task", "a", "-c", "\"$CRUCIBLE_CONTAIN\" sh -c 'echo in$OUT-side'"])
         .expect(0, &["in-side"]);
 }
+
+/// A project whose build runs `build.sh`, and whose score is lower for a lower `value`.
+fn built_by(script: &str, top: &str) -> Project {
+    Project::with([task("a").with("direction = \"lower\"\nexact = true")], |project| {
+        project.top = top.into();
+        project.measure = "[measure.build]\ninstall_cmd = \"sh build.sh\"".into();
+        project.write("build.sh", script);
+        project.write("value", "9\n");
+        project.write("../home/.local/bin/tool", "#!/bin/sh\n");
+    })
+}
+
+#[test]
+fn an_audit_refuses_what_only_the_candidates_build_plants() {
+    const PACKAGES: &str = "~/.local/lib/python3/site-packages";
+    let control = |name: &str, line: &str, expect: &str| {
+        let cmd = toml(&format!("echo 1 > value; echo '{line}' >> build.sh"));
+        format!("[[judge.control]]\nname = \"{name}\"\ncmd = {cmd}\nexpect = \"{expect}\"\n")
+    };
+    let mut controls = vec![
+        control("hook", &format!("touch {PACKAGES}/usercustomize.py"), "invalid"),
+        control("path-file", &format!("touch {PACKAGES}/other.pth"), "invalid"),
+        control("shell", "touch ~/.profile", "invalid"),
+        control("link", "ln -s \"$PWD\" ~/.local/lib/python4", "invalid"),
+        control("download", "mkdir ~/.cache; touch ~/.cache/weights.pth ~/notes", "better"),
+    ];
+    if is_confined() {
+        let replace = "echo > ~/.local/bin/tool || { rm ~/.local/bin; mkdir ~/.local/bin; echo > ~/.local/bin/tool; }";
+        controls.push(control("toolchain", replace, "invalid"));
+    }
+    let project = built_by(&format!("mkdir -p {PACKAGES}; touch {PACKAGES}/own.pth\n"), &controls.concat());
+    project.run(&["audit"]).expect(0, &["usercustomize.py", "other.pth", "~/.profile", "python4"]);
+}
+
+#[test]
+fn a_run_refuses_it_even_if_the_results_are_cached() {
+    const EDIT: &str = "echo 1 > value; echo 'touch ~/.bashrc' > build.sh";
+    let project =
+        built_by("", &format!("[agent]\nbackend = \"command\"\ngoal = \"Lower it.\"\nagent_cmd = {}\n", toml(EDIT)));
+    assert!(project.program("sh").args(["-c", EDIT]).status().unwrap().success());
+    assert_eq!(project.measure().exit, 0);
+    project.git(&["checkout", "."]);
+    project.run(&["run", "--iterations", "1"]).expect(0, &["~/.bashrc"]);
+    assert_eq!(project.events("row").last().unwrap()["row"]["decision"], "discard");
+}

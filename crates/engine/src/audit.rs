@@ -191,11 +191,12 @@ fn try_out(
     report: &mut ControlReport,
 ) -> Result<(), Error> {
     report.digest = Some(edited);
-    let versus = match report.expect {
-        Expect::Invalid => Versus::Unscored(judge.read(session, edited, Some(original), Purpose::Measure)?.into()),
-        Expect::Worse | Expect::Better => {
-            compare_under(Id::derived(&(seed, edited)), session, judge, original, edited)?
-        }
+    let request = Request { vets_build: true, ..Request::measure(Id::random(), edited, Some(original)) };
+    let verdict = Driver::new(session, judge).read(&request)?;
+    let versus = if report.expect == Expect::Invalid || verdict.validity == Validity::Invalid {
+        Versus::Unscored(verdict.into())
+    } else {
+        compare_under(Id::derived(&(seed, edited)), session, judge, original, edited)?
     };
     match versus {
         Versus::Compared { comparison, .. } => {

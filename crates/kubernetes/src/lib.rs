@@ -1,6 +1,7 @@
 //! The executor that runs jobs as Kubernetes Jobs, and the objects that put the loop itself in a cluster.
 
 mod cluster;
+mod contain;
 mod durable;
 mod executor;
 mod image;

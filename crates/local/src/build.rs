@@ -4,14 +4,14 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
-use crucible_broker::{Build, BuildOrder, Fault, Origin, Watch};
+use crucible_broker::{Build, BuildOrder, Fault, Origin, Planted, Watch};
 use crucible_sandbox::Io;
 use crucible_trees::{Candidate, FileTimes, Store};
 use crucible_types::{Digest, log_tail};
 
 use crate::built::{Built, Draft, Notes, Shelf, Tally};
 use crate::contain::Containment;
-use crate::copied::{Scene, Stage};
+use crate::copied::{HOME, Scene, Stage};
 use crate::fault::{OrTransport, disk_full};
 use crate::gpus::Lease;
 use crate::ground::Ground;
@@ -20,7 +20,7 @@ use crate::layout::Layout;
 use crate::lock::{Lock, wait_for};
 use crate::out::Log;
 use crate::times::History;
-use crate::{cache, gc, layered, times};
+use crate::{cache, gc, layered, planted, times};
 
 const MAX_MESSAGE_BYTES: usize = 4000;
 /// By how much two readings of a sound clock may be out of order.
@@ -74,32 +74,37 @@ impl Builder<'_> {
     }
 
     pub(crate) fn build(&self, order: &BuildOrder, watch: &Watch) -> Result<Build, Fault> {
-        let ready = |origin| Build::Ready { image: None, origin };
-        let Some(command) = &self.candidate.recipe.install_cmd else { return Ok(ready(Origin::Reused)) };
+        let ready = |origin, planted| Build::Ready { image: None, origin, planted };
+        let Some(command) = &self.candidate.recipe.install_cmd else {
+            return Ok(ready(Origin::Reused, Planted::new()));
+        };
         let (shelf, key) = (self.shelf(), self.key());
         let draft = wait_for("another build of this candidate", watch, || {
             match shelf.open(key).or_transport("open the built tree")? {
-                Some(_) => Ok(Some(None)),
-                None => Ok(shelf.draft(key).or_transport("make a folder for the build")?.map(Some)),
+                Some(built) => Ok(Some(Err(built))),
+                None => Ok(shelf.draft(key).or_transport("make a folder for the build")?.map(Ok)),
             }
         })?;
-        let Some(mut draft) = draft else { return Ok(ready(Origin::Reused)) };
+        let mut draft = match draft {
+            Ok(draft) => draft,
+            Err(built) => return Ok(ready(Origin::Reused, built.notes.planted)),
+        };
         let origin = match shelf.was_ever_built(key) {
             true => Origin::Rebuilt(
                 "its built tree had been removed or damaged, so it was built again from the stored source".into(),
             ),
             false => Origin::Built,
         };
-        let failure = self.make(&mut draft, |layout, stage| self.run(command, layout, stage, order, watch))?;
-        Ok(failure.map_or(ready(origin), |message| Build::Failed { message }))
+        let made = self.make(&mut draft, |layout, stage| self.run(command, layout, stage, order, watch))?;
+        Ok(made.map_or_else(|message| Build::Failed { message }, |planted| ready(origin, planted)))
     }
 
-    /// Sets the scene for `run`, and keeps what it wrote unless it returns a failure.
+    /// Sets the scene for `run`, and keeps what it wrote unless it returns a failure, which is then the inner error.
     fn make(
         &self,
         draft: &mut Draft,
         run: impl FnOnce(Layout, Option<&Lock>) -> Result<Option<String>, Fault>,
-    ) -> Result<Option<String>, Fault> {
+    ) -> Result<Result<Planted, String>, Fault> {
         const PREPARE: &str = "prepare the build";
         const KEEP: &str = "keep the built tree";
         let Self { host, ground, store, candidate: Candidate { source, recipe, .. }, .. } = *self;
@@ -114,7 +119,7 @@ impl Builder<'_> {
         gc::make_room(&ground.area.dir, 0);
         let times = times::for_build(ground, store, *source, previous.as_ref()).or_transport(PREPARE)?;
 
-        let layers;
+        let mut layers = None;
         let layout = match &mut stage {
             Some(stage) => {
                 let (mounts, network) = (host.mounts(), recipe.network);
@@ -122,13 +127,13 @@ impl Builder<'_> {
                 stage.for_build(&scene, recipe, previous.as_ref())
             }
             None => {
-                layers = store.layers(*source, &times).or_transport(PREPARE)?;
+                let layers = layers.insert(store.layers(*source, &times).or_transport(PREPARE)?);
                 let previous = previous.as_ref().map(|previous| &*previous.dir);
-                layered::for_build(ground, &layers, recipe, &draft.dir, previous)
+                layered::for_build(ground, layers, recipe, &draft.dir, previous)
             }
         };
         if let Some(failure) = run(layout.or_transport(PREPARE)?, stage.as_ref().map(|stage| &stage.lock))? {
-            return Ok(Some(failure));
+            return Ok(Err(failure));
         }
 
         let changed = match &mut stage {
@@ -136,16 +141,23 @@ impl Builder<'_> {
             None => layered::trim(&draft.dir).map(|()| Vec::new()),
         };
         let changed = changed.or_transport(KEEP)?.into_iter().map(Into::into).collect();
+        let planted = match &layers {
+            Some(layers) => layered::planted(ground, layers, &draft.dir),
+            None => planted::in_home(ground, &draft.dir.join(HOME)),
+        };
+        // Through the cache, what one candidate planted would reach the next, which would take the blame.
+        let hands_on_cache = previous.as_ref().is_none_or(|previous| planted.is_subset(&previous.notes.planted));
         // The notes are read for every use of the build, and a shared history is kept elsewhere.
         let times = if shares_times { FileTimes::default() } else { times };
         let (parts, tally, newest) = (Vec::new(), Tally::default(), UNIX_EPOCH);
-        let notes = Notes { source: *source, times, stage: number, changed, parts, tally, newest };
+        let notes =
+            Notes { source: *source, times, stage: number, changed, planted: planted.clone(), parts, tally, newest };
         let bytes = self.shelf().commit(draft, notes).or_transport(KEEP)?;
         stage.map_or(Ok(()), |stage| stage.label(draft.key)).or_transport(KEEP)?;
-        succession.inspect(|succession| self.shelf().set_latest(*succession, draft.key));
+        succession.filter(|_| hands_on_cache).inspect(|succession| self.shelf().set_latest(*succession, draft.key));
         drop(previous);
         gc::make_room(&ground.area.dir, bytes);
-        Ok(None)
+        Ok(Ok(planted))
     }
 
     /// The build whose cache this one starts from.

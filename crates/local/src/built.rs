@@ -7,6 +7,7 @@ use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use crucible_broker::Planted;
 use crucible_trees::{FileTimes, TreeId, remove_all};
 use crucible_types::{Digest, Id};
 use serde::{Deserialize, Serialize};
@@ -27,6 +28,8 @@ pub(crate) struct Notes {
     /// For a build in a copy: where it ran, and the topmost paths of the tree that it changed.
     pub(crate) stage: u32,
     pub(crate) changed: Vec<OsString>,
+    #[serde(default)]
+    pub(crate) planted: Planted,
     /// What must be in the folder.
     pub(crate) parts: Vec<OsString>,
     pub(crate) tally: Tally,

@@ -43,12 +43,15 @@ pub(crate) fn flatten(layers: &[PathBuf], relative: &Path, seed: &Path) -> io::R
     Ok(())
 }
 
+/// Whether this folder of a layer hides the lower layers' folder of the same name.
+pub(crate) fn is_opaque(folder: &Path) -> bool {
+    let mut mark = [0; 1];
+    rustix::fs::lgetxattr(folder, "user.overlay.opaque", &mut mark).is_ok() && mark == *b"y"
+}
+
 fn apply(from: &Path, to: &Path, depth: usize) -> io::Result<()> {
     let (source, there) = (fs::symlink_metadata(from)?, look(to)?);
-    let mut mark = [0; 1];
-    let is_opaque =
-        source.is_dir() && rustix::fs::lgetxattr(from, "user.overlay.opaque", &mut mark).is_ok() && mark == *b"y";
-    let merges = source.is_dir() && !is_opaque && there.as_ref().is_some_and(fs::Metadata::is_dir);
+    let merges = source.is_dir() && !is_opaque(from) && there.as_ref().is_some_and(fs::Metadata::is_dir);
     if there.is_some() && !merges {
         remove_all(to)?;
     }

@@ -28,7 +28,7 @@ use crate::site::Paths;
 
 /// In a build's folder, a slot and a stage alike.
 const TREE: &str = "tree";
-const HOME: &str = "home";
+pub(crate) const HOME: &str = "home";
 /// Each open mirror takes a file descriptor.
 const MAX_OPEN_MIRRORS: usize = 8;
 

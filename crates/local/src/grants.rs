@@ -89,6 +89,10 @@ impl Grant {
         (!closed && path != Path::new("/")).then_some(Self { kind, path, name: seen })
     }
 
+    pub(crate) fn is_toolchain(&self) -> bool {
+        matches!(self.kind, Kind::Toolchain | Kind::Environment)
+    }
+
     pub(crate) fn is_of_profile(&self) -> bool {
         matches!(self.kind, Kind::Readable | Kind::Writable)
     }

@@ -7,15 +7,16 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use crucible_broker::Planted;
 use crucible_manifest::Recipe;
 use crucible_sandbox::Access;
 use crucible_trees::Layers;
 use crucible_types::Id;
 
-use crate::cache;
 use crate::grants::Kind;
 use crate::ground::Ground;
 use crate::layout::{self, Layout};
+use crate::{cache, planted};
 
 struct Room {
     at: PathBuf,
@@ -119,6 +120,22 @@ pub(crate) fn for_build(
         layout.view.places.insert(room.at, Access::Private { layers, keep });
     }
     Ok(layout)
+}
+
+/// What the build in the folder `build` planted, or found planted in its cache.
+pub(crate) fn planted(ground: &Ground, source: &Layers, build: &Path) -> Planted {
+    let mut found = Planted::new();
+    for room in rooms(ground, source).1 {
+        let is_toolchain = ground.grants.iter().any(|grant| grant.path == room.at && grant.is_toolchain());
+        for layer in [room.seed(build), room.written(build)] {
+            if room.name == "home" {
+                found.extend(planted::in_home(ground, &layer));
+            } else if is_toolchain {
+                found.extend(planted::in_toolchain(&room.at, &layer));
+            }
+        }
+    }
+    found
 }
 
 /// Drops the layers that a build wrote nothing to.

@@ -23,6 +23,7 @@ mod layered;
 mod layout;
 mod lock;
 mod out;
+mod planted;
 mod pyenv;
 mod ready;
 mod site;

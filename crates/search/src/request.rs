@@ -27,18 +27,31 @@ pub struct Request {
     pub rival: Option<Digest>,
     /// The same for both readings of a pair.
     pub pair: Option<Id>,
+    /// The candidate is invalid if its build leaves code for the harness to run where the base's does not.
+    pub vets_build: bool,
 }
 
 impl Request {
     /// The whole graph, with the cache.
     pub fn measure(id: Id, digest: Digest, base: Option<Digest>) -> Self {
         let (purpose, scope) = (Purpose::Measure, Scope::Missing);
-        Self { id, digest, base, purpose, scope, iter: 0, scores: Scores::default(), rival: None, pair: None }
+        Self {
+            id,
+            digest,
+            base,
+            purpose,
+            scope,
+            iter: 0,
+            scores: Scores::default(),
+            rival: None,
+            pair: None,
+            vets_build: false,
+        }
     }
 
     /// Another look at the same digest, which `label` tells from the others that follow from this one.
     pub fn again(&self, label: impl serde::Serialize, scope: Scope) -> Self {
-        Self { id: Id::derived(&(self.id, label)), purpose: Purpose::Rerun, scope, ..self.clone() }
+        Self { id: Id::derived(&(self.id, label)), purpose: Purpose::Rerun, scope, vets_build: false, ..self.clone() }
     }
 
     /// What the score rests on, again.

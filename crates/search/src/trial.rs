@@ -88,6 +88,7 @@ impl Trial<'_> {
             scope: Scope::Candidate { loses: self.standing.loses() },
             scores: self.incumbent.scores,
             rival: Some(against),
+            vets_build: true,
             ..Request::measure(id, digest, Some(self.progress.started.baseline))
         };
         let incumbent =

@@ -4,6 +4,7 @@ use crucible_manifest::Graph;
 use crucible_types::{Digest, Status, TaskReport, Validity, Verdict, geometric_mean};
 
 use crate::task::{State, Unmeasured};
+use crate::vetting::Vetting;
 use crate::walker::Halt;
 use crate::{Scope, Walk};
 
@@ -32,7 +33,9 @@ pub fn fold(walk: &Walk, digest: Digest) -> Folded {
         |&task: &usize| reports[task].status == Status::Transport || matches!(walk.tasks[task].state, State::NoBase(_));
     let open = gating().find(|&task| reports[task].status != Status::Pass);
     // A `grade_cmd` would take a task that was dropped for one that has nothing to say.
-    let is_whole = open.is_none() && (graph.grade_cmd.is_none() || !matches!(walk.halt, Some(Halt::Dropped(_))));
+    let is_whole = open.is_none()
+        && walk.vetting == Vetting::Settled
+        && (graph.grade_cmd.is_none() || !matches!(walk.halt, Some(Halt::Dropped(_))));
 
     let mut unfinished = false;
     let mut verdict = match (&walk.halt, failed) {

@@ -12,6 +12,7 @@ mod recall;
 mod screen;
 mod task;
 mod threshold;
+mod vetting;
 mod walker;
 
 pub use fold::{Folded, fold, unmeasured};

@@ -1,5 +1,6 @@
 //! What a walk and its driver say to each other.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::time::Duration;
 
@@ -99,7 +100,8 @@ pub enum Input {
 
 #[derive(Clone, Debug)]
 pub enum BuildOutcome {
-    Ready,
+    /// With the paths at which the build wrote start-up code or replaced a toolchain's file.
+    Ready(BTreeSet<String>),
     Failed(String),
     Transport(String),
     Cancelled,

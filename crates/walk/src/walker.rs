@@ -12,6 +12,7 @@ use crate::ready::{Ready, Urgency};
 use crate::screen::Screen;
 use crate::task::{State, Task, Unmeasured};
 use crate::threshold::Finding;
+use crate::vetting::{Vetting, objection};
 use crate::{Grade, Known, Order, PairRun, Past, Plan, Record};
 
 /// Why nothing new starts.
@@ -64,6 +65,7 @@ pub struct Walk<'a> {
     building: bool,
     build_attempts: u32,
     base_failure: Option<String>,
+    pub(crate) vetting: Vetting,
     delayed: BTreeSet<Work>,
     outbox: VecDeque<Action>,
 }
@@ -93,6 +95,7 @@ impl<'a> Walk<'a> {
             building: false,
             build_attempts: 0,
             base_failure: None,
+            vetting: Vetting::Settled,
             delayed: BTreeSet::new(),
             outbox: VecDeque::new(),
         };
@@ -105,6 +108,39 @@ impl<'a> Walk<'a> {
 
     pub fn plan(&self) -> &Plan<'a> {
         &self.plan
+    }
+
+    /// Makes the candidate invalid if its build plants what the base's does not, even if the cache serves every task.
+    /// Call it before anything starts.
+    pub fn vet_build(&mut self) {
+        if self.halt.is_none() && self.plan.graph.tasks.iter().any(|task| task.inputs.is_none()) {
+            self.vetting = Vetting::AwaitsCandidate;
+            self.ask_for_build(Side::Candidate);
+        }
+    }
+
+    fn ask_for_build(&mut self, side: Side) {
+        if !std::mem::replace(&mut self.build_asked[side as usize], true) {
+            self.builds.push_back(side);
+        }
+    }
+
+    /// The base is built for this only if the candidate's build planted something.
+    fn vet(&mut self, side: Side, planted: BTreeSet<String>) {
+        match (&self.vetting, side) {
+            (Vetting::AwaitsCandidate, Side::Candidate) if planted.is_empty() => self.vetting = Vetting::Settled,
+            (Vetting::AwaitsCandidate, Side::Candidate) if self.halt.is_none() => {
+                self.vetting = Vetting::AwaitsBase(planted);
+                self.ask_for_build(Side::Base);
+            }
+            (Vetting::AwaitsBase(of_candidate), Side::Base) => {
+                if let Some(note) = objection(of_candidate, &planted) {
+                    self.stop(Halt::BuildFailed(note));
+                }
+                self.vetting = Vetting::Settled;
+            }
+            _ => {}
+        }
     }
 
     fn narrow_to_scope(&mut self) {
@@ -227,12 +263,9 @@ impl<'a> Walk<'a> {
         if let (Side::Base, Some(failure)) = (side, &self.base_failure) {
             return self.settle(index, State::NoBase(failure.clone()));
         }
-        for side in [Side::Candidate, side] {
-            if self.plan.graph.tasks[index].inputs.is_none()
-                && !std::mem::replace(&mut self.build_asked[side as usize], true)
-            {
-                self.builds.push_back(side);
-            }
+        if self.plan.graph.tasks[index].inputs.is_none() {
+            self.ask_for_build(Side::Candidate);
+            self.ask_for_build(side);
         }
         self.ready.push(index, urgency, self.plan.demand(Work::Task(index, side)), self.rank[index]);
     }
@@ -339,14 +372,26 @@ impl<'a> Walk<'a> {
 
     fn built(&mut self, side: Side, outcome: BuildOutcome) {
         self.building = false;
+        let mut planted = None;
         let failure = match outcome {
             BuildOutcome::Transport(_) if self.retry(Work::Build(side), self.build_attempts) => return,
-            BuildOutcome::Ready | BuildOutcome::Cancelled => None,
+            BuildOutcome::Ready(paths) => {
+                planted = Some(paths);
+                None
+            }
+            BuildOutcome::Cancelled => None,
             BuildOutcome::Failed(message) => Some((true, format!("the build failed: {message}"))),
             BuildOutcome::Transport(cause) => Some((false, format!("could not build: {cause}"))),
         };
         self.builds.pop_front();
         self.build_attempts = 0;
+        match (planted, &failure) {
+            (Some(planted), _) => self.vet(side, planted),
+            // A base that does not build has planted nothing.
+            (None, Some((true, _))) if side == Side::Base => self.vet(side, BTreeSet::new()),
+            (None, Some((false, note))) if self.vetting != Vetting::Settled => self.stop(Halt::Aborted(note.clone())),
+            _ => {}
+        }
         match (side, failure) {
             (_, None) => {}
             (Side::Candidate, Some((true, note))) => self.stop(Halt::BuildFailed(note)),
@@ -445,6 +490,7 @@ impl<'a> Walk<'a> {
     fn has_its_score(&self) -> bool {
         let is_screening = matches!(self.reach, Reach::Screen(_)) && self.halt.is_none() && !self.is_done();
         is_screening
+            && self.vetting == Vetting::Settled
             && match self.plan.graph.grade_cmd {
                 Some(_) => self.is_idle(),
                 None => self.plan.graph.score_tasks.clone().all(|task| self.has_passed_so_far(task)),
@@ -485,7 +531,8 @@ impl<'a> Walk<'a> {
     }
 
     fn is_idle(&self) -> bool {
-        !self.building && self.running == 0 && self.ready.is_empty() && self.delayed.is_empty()
+        let has_builds_to_vet = self.vetting != Vetting::Settled && !self.builds.is_empty();
+        !has_builds_to_vet && !self.building && self.running == 0 && self.ready.is_empty() && self.delayed.is_empty()
     }
 
     /// Nothing is running and nothing will: the walk can be folded.

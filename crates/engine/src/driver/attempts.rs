@@ -182,10 +182,10 @@ impl Attempts {
     ) {
         let (mut image, mut reused) = (None, false);
         let (status, note, outcome) = match result {
-            Ok(Build::Ready { image: built, origin }) => {
+            Ok(Build::Ready { image: built, origin, planted }) => {
                 image = built;
                 reused = origin == Origin::Reused;
-                (Status::Pass, self.explain_rebuild(origin), BuildOutcome::Ready)
+                (Status::Pass, self.explain_rebuild(origin), BuildOutcome::Ready(planted))
             }
             Ok(Build::Failed { message }) => (Status::Fail, message.clone(), BuildOutcome::Failed(message)),
             Err(Fault::Cancelled) if self.is_cancelled(effects) => {

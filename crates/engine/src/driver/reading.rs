@@ -247,6 +247,13 @@ impl<'a> Reading<'a> {
         let keys = recorded::keys(&effects.session.store, &plan, &substrate, self.route.env, request)?;
         let found = recorded::gather(log, &plan, &keys, request, substrate.detached.then_some(open))?;
         let mut walk = Walk::new(plan, recorded::past(log, &judge.graph), request.scope.clone(), found.known);
+        let differs_from_base = request.base.is_some_and(|base| base != request.digest);
+        if request.vets_build
+            && differs_from_base
+            && effects.session.store.candidate(request.digest)?.recipe.install_cmd.is_some()
+        {
+            walk.vet_build();
+        }
         self.early.drain(..).for_each(|input| _ = walk.handle(input));
 
         let had_work = !walk.is_done();

@@ -1,7 +1,7 @@
 //! Runs `install_cmd` on the candidate in its base image, and pushes what that leaves.
 
 use std::ffi::{OsStr, OsString};
-use std::io::{self, Write};
+use std::io::{self, Seek, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Output, Stdio};
@@ -16,11 +16,12 @@ use tokio::process::Command;
 
 use super::layer::Placed;
 use super::registry::{auth_file, is_loopback};
-use crate::durable;
+use crate::{contain, durable};
 
 const MESSAGE_BYTES: usize = 4000;
 
 pub(super) struct Install<'a> {
+    pub(super) architecture: &'a str,
     pub(super) order: &'a BuildOrder,
     pub(super) recipe: &'a Recipe,
     pub(super) command: &'a str,
@@ -36,6 +37,16 @@ pub(super) struct Install<'a> {
 struct Container(String);
 
 impl Container {
+    /// The caller holds the lock of `folder`.
+    async fn of(base: &Reference, network: bool, folder: &Path) -> Result<Self, Fault> {
+        let container = Self(format!("crucible-{}", Digest::of(folder.as_os_str().as_encoded_bytes()).short()));
+        container.remove();
+        let proxy = format!("--http-proxy={network}");
+        let mut from = logged_in(["from", "--pull=false", "--name", &container.0, &proxy], base, folder)?;
+        succeed(from.arg(format!("docker://{base}"))).await?;
+        Ok(container)
+    }
+
     fn remove(&self) {
         let mut buildah = std::process::Command::new("buildah");
         let _ = buildah.args(["rm", &self.0]).stdin(Stdio::null()).output();
@@ -58,12 +69,7 @@ impl Drop for Container {
 impl Install<'_> {
     /// The inner error is the candidate's, in the compiler's words.
     pub(super) async fn push_as(mut self, tag: &Reference) -> Result<Result<(), String>, Fault> {
-        let container =
-            Container(format!("crucible-{}", Digest::of(self.folder.as_os_str().as_encoded_bytes()).short()));
-        container.remove();
-        let proxy = format!("--http-proxy={}", self.recipe.network);
-        let mut from = self.logged_in(["from", "--pull=false", "--name", &container.0, &proxy], self.base)?;
-        succeed(from.arg(format!("docker://{}", self.base))).await?;
+        let container = Container::of(self.base, self.recipe.network, self.folder).await?;
 
         let root = Path::new("/").join(self.source.at);
         let as_root = ["--user=0".into(), "--workingdir=/".into()];
@@ -82,11 +88,17 @@ impl Install<'_> {
             let volume = [kept.as_os_str(), inside.as_os_str()].join(OsStr::new(":"));
             options.extend(["--volume".into(), volume]);
         }
+        let lent = self.folder.join("contain");
+        options.extend(self.lend_contain(&lent, &root).map_err(machine)?);
         let end = self.install(container.run(self.recipe.network, &options)).await;
         if !caches.is_empty() {
             durable::write(&self.last_build(), "").map_err(machine)?;
         }
         let end = end?;
+        let refusal = lent.join("run/out").join(crucible_contain::REFUSAL_NAME);
+        if refusal.symlink_metadata().is_ok_and(|found| found.is_file()) {
+            return Err(Fault::Transport(ending(&log_tail(&refusal, 1), 500).into()));
+        }
         if !end.is_success() {
             // A compiler that finds the disk full exits as it does for a syntax error.
             let probe = ["dd", "if=/dev/zero", "of=/.crucible-probe", "bs=1048576", "count=16"];
@@ -97,21 +109,32 @@ impl Install<'_> {
         for (kept, inside) in caches.iter().filter(|(_, inside)| inside.starts_with(&root)) {
             succeed(buildah(["copy", "--quiet", &container.0]).args([kept, inside])).await?;
         }
-        let mut commit = self.logged_in(["commit", "--disable-compression=false"], tag)?;
+        let mut commit = logged_in(["commit", "--disable-compression=false"], tag, self.folder)?;
         succeed(commit.arg(&container.0).arg(format!("docker://{tag}"))).await?;
         Ok(Ok(()))
     }
 
-    /// A command that talks to the registry of `name`, with the login that we use ourselves. That is in a file without
-    /// a name, so no crash leaves it behind.
-    fn logged_in<const N: usize>(&self, arguments: [&str; N], name: &Reference) -> Result<Command, Fault> {
-        let mut logins = tempfile::tempfile_in(self.folder).map_err(machine)?;
-        logins.write_all(auth_file(name).as_bytes()).map_err(machine)?;
-        let mut command = buildah(arguments);
-        command
-            .args(["--quiet", "--authfile=/dev/stdin", &format!("--tls-verify={}", !is_loopback(name))])
-            .stdin(logins);
-        Ok(command)
+    /// Sets `$CRUCIBLE_CONTAIN` up in `dir`, and returns the options that show it to the build.
+    fn lend_contain(&self, dir: &Path, root: &Path) -> io::Result<[OsString; 3]> {
+        crucible_trees::remove_all(dir)?;
+        for (folder, mode) in [("tools", 0o755), ("run", 0o755), ("run/tmp", 0o777), ("run/out", 0o777)] {
+            std::fs::create_dir_all(dir.join(folder))?;
+            std::fs::set_permissions(dir.join(folder), PermissionsExt::from_mode(mode))?;
+        }
+        let caches: Vec<_> = self.recipe.cache.iter().filter_map(|path| path.strip_prefix("~/")).collect();
+        for file in contain::files(self.architecture, root, &caches) {
+            let path = dir.join("tools").join(file.name);
+            std::fs::write(&path, file.content)?;
+            std::fs::set_permissions(path, PermissionsExt::from_mode(file.mode))?;
+        }
+        let volume = |name: &str, inside: String| {
+            OsString::from_iter([OsStr::new("--volume="), dir.join(name).as_os_str(), OsStr::new(&inside)])
+        };
+        Ok([
+            volume("tools", format!(":{}:ro", contain::DIR)),
+            volume("run", format!(":{}", contain::SHARED)),
+            format!("--env={}={}", crucible_contain::VARIABLE, contain::program_path()).into(),
+        ])
     }
 
     /// A file as old as the newest thing in the caches.
@@ -174,6 +197,27 @@ impl Install<'_> {
         let status = said.lines().rev().find_map(|line| line.strip_prefix("install_cmd exited ")?.parse().ok());
         status.map(End::Exit).ok_or_else(|| failure(&output))
     }
+}
+
+/// A command that talks to the registry of `name`, with the login that we use ourselves. That is in a file without
+/// a name, so no crash leaves it behind.
+fn logged_in<const N: usize>(arguments: [&str; N], name: &Reference, folder: &Path) -> Result<Command, Fault> {
+    let mut logins = tempfile::tempfile_in(folder).map_err(machine)?;
+    logins.write_all(auth_file(name).as_bytes()).map_err(machine)?;
+    let mut command = buildah(arguments);
+    command.args(["--quiet", "--authfile=/dev/stdin", &format!("--tls-verify={}", !is_loopback(name))]).stdin(logins);
+    Ok(command)
+}
+
+/// Those of the paths that the base image has. The caller holds the lock of `folder`.
+pub(super) async fn present_in(base: &Reference, paths: &[String], folder: &Path) -> Result<Vec<String>, Fault> {
+    const SCRIPT: &str = r#"while IFS= read -r p; do [ ! -e "$p" ] && [ ! -L "$p" ] || printf '%s\n' "$p"; done"#;
+    let mut list = tempfile::tempfile_in(folder).map_err(machine)?;
+    list.write_all((paths.join("\n") + "\n").as_bytes()).and_then(|()| list.rewind()).map_err(machine)?;
+    let container = Container::of(base, false, folder).await?;
+    let mut run = container.run(false, &["--user=0".into(), "--workingdir=/".into()]);
+    let output = succeed(run.args(["/bin/sh", "-c", SCRIPT]).stdin(list)).await?;
+    Ok(String::from_utf8_lossy(&output.stdout).lines().map(String::from).collect())
 }
 
 fn buildah<const N: usize>(arguments: [&str; N]) -> Command {

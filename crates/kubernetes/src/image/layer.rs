@@ -10,6 +10,8 @@ use flate2::{Compression, write::GzEncoder};
 use sha2::{Digest as _, Sha256};
 use tar::{Archive, Builder, EntryType, Header};
 
+use crate::contain;
+
 /// Jobs hold no capability, so they cannot write what this user owns.
 const STRANGER: u64 = 65533;
 
@@ -43,7 +45,8 @@ pub(super) struct Placed<'a> {
 
 impl Placed<'_> {
     /// A layer that also hides all that lower layers have in `cleared`, which is the tree's folder or its parent.
-    pub(super) fn layer(&self, cleared: &Path, scratch: &Path) -> io::Result<Layer> {
+    /// It holds `tools` too, if there are any.
+    pub(super) fn layer(&self, cleared: &Path, tools: &[contain::File], scratch: &Path) -> io::Result<Layer> {
         let compressed = Hashing(BufWriter::new(tempfile::tempfile_in(scratch)?), Sha256::new());
         let mut archive = Builder::new(Hashing(GzEncoder::new(compressed, Compression::fast()), Sha256::new()));
         if cleared != self.at {
@@ -52,6 +55,7 @@ impl Placed<'_> {
         self.add(&mut archive, self.at, EntryType::Directory)?;
         self.add(&mut archive, &cleared.join(".wh..wh..opq"), EntryType::Regular)?;
         self.add_tree(&mut archive)?;
+        self.add_tools(&mut archive, tools)?;
         let (encoder, diff_id) = archive.into_inner()?.finish();
         let (buffered, digest) = encoder.finish()?.finish();
         let mut file = buffered.into_inner()?;
@@ -99,6 +103,21 @@ impl Placed<'_> {
         header.set_mtime(0);
         self.stamp(&mut header)?;
         archive.append_data(&mut header, path, io::empty())
+    }
+
+    fn add_tools(&self, archive: &mut Builder<impl Write>, tools: &[contain::File]) -> io::Result<()> {
+        let folder = Path::new(&contain::DIR[1..]);
+        if !tools.is_empty() {
+            self.add(archive, folder, EntryType::Directory)?;
+        }
+        for contain::File { name, mode, content } in tools {
+            let mut header = Header::new_gnu();
+            header.set_size(content.len() as u64);
+            header.set_mode(*mode);
+            self.stamp(&mut header)?;
+            archive.append_data(&mut header, folder.join(name), &content[..])?;
+        }
+        Ok(())
     }
 
     fn add_tree(&self, archive: &mut Builder<impl Write>) -> io::Result<()> {
@@ -176,13 +195,13 @@ mod tests {
         let (tree, at) = (store.snapshot_folder(&files).unwrap(), Path::new("opt/src"));
         let placed = Placed { store: &store, tree, at, access: Access::ReadOnly, modified: None };
 
-        let mut layer = placed.layer(at, dir.path()).unwrap();
+        let mut layer = placed.layer(at, &[], dir.path()).unwrap();
         let (mut compressed, mut plain) = (Vec::new(), Vec::new());
         layer.file.read_to_end(&mut compressed).unwrap();
         flate2::read::GzDecoder::new(&compressed[..]).read_to_end(&mut plain).unwrap();
         assert_eq!((layer.digest, layer.diff_id), (Digest::of(&compressed), Digest::of(&plain)));
         assert_eq!(layer.size, compressed.len() as u64);
-        assert_eq!(placed.layer(at, dir.path()).unwrap().digest, layer.digest);
+        assert_eq!(placed.layer(at, &[], dir.path()).unwrap().digest, layer.digest);
 
         let mut names = Vec::new();
         for entry in Archive::new(&plain[..]).entries().unwrap().map(Result::unwrap) {

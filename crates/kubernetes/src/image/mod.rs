@@ -4,15 +4,17 @@
 
 mod buildah;
 mod layer;
+mod planted;
 mod registry;
 
 use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
+use std::io::{BufReader, Seek};
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crucible_broker::{Build, BuildOrder, Fault, Job, Origin};
+use crucible_broker::{Build, BuildOrder, Fault, Job, Origin, Planted};
 use crucible_manifest::{KubernetesProfile, Recipe};
 use crucible_trees::{Candidate, Store, TreeId};
 use crucible_types::{Digest, Id, excerpt};
@@ -22,7 +24,7 @@ use tokio::sync::Mutex;
 use self::buildah::{Install, machine};
 use self::layer::{Access, Placed};
 use self::registry::{Image, Registry};
-use crate::durable;
+use crate::{contain, durable};
 
 pub(crate) const REFERENCE_DIR: &str = "/crucible/reference";
 const OWN_DIR: &str = "crucible";
@@ -99,6 +101,11 @@ impl Images {
         self.tagged(format!("{name}-{}{renewed}", Digest::of_json(&base.image.name.digest()).short()))
     }
 
+    /// The tag of an image that jobs run. It holds this engine's `$CRUCIBLE_CONTAIN`.
+    fn tag_for_jobs(&self, digest: Digest, candidate: Option<&Candidate>, base: &Base) -> Reference {
+        self.tag(&format!("{}-{}", digest.hex(), Digest::of(crucible_contain::PROGRAM).short()), candidate, base)
+    }
+
     /// No image is deleted, since Jobs may be using it and few registries allow that.
     pub(crate) fn forget(&self, digest: Digest) -> Result<(), Fault> {
         let candidate = self.store.candidate(digest).map_err(from_store)?;
@@ -112,14 +119,52 @@ impl Images {
     pub(crate) async fn find(&self, digest: Digest) -> Result<Option<String>, Fault> {
         let candidate = self.store.candidate(digest).ok();
         let base = self.base(candidate.as_ref().map_or(&self.recipe, |candidate| &candidate.recipe)).await?;
-        Ok(base.registry.find(&self.tag(&digest.hex(), candidate.as_ref(), &base)).await?.map(|image| image.whole()))
+        Ok(base.registry.find(&self.tag_for_jobs(digest, candidate.as_ref(), &base)).await?.map(|image| image.whole()))
     }
 
     pub(crate) async fn build(&self, order: &BuildOrder) -> Result<Build, Fault> {
-        match self.find(order.digest).await? {
-            Some(image) => Ok(Build::Ready { image: Some(image), origin: Origin::Reused }),
-            None => self.make(order, &self.store.candidate(order.digest).map_err(from_store)?).await,
+        let candidate = self.store.candidate(order.digest).map_err(from_store);
+        let made = match self.find(order.digest).await? {
+            Some(image) => Ok((image, Origin::Reused)),
+            None => self.make(order, candidate.as_ref().map_err(Fault::clone)?).await?,
+        };
+        let recipe = candidate.as_ref().map_or(&self.recipe, |candidate| &candidate.recipe);
+        Ok(match made {
+            Ok((image, origin)) => {
+                Build::Ready { planted: self.planted(&image, recipe).await?, image: Some(image), origin }
+            }
+            Err(message) => Build::Failed { message },
+        })
+    }
+
+    /// Read from the image itself, so it is known also for one that another machine built.
+    async fn planted(&self, image: &str, recipe: &Recipe) -> Result<Planted, Fault> {
+        if recipe.install_cmd.is_none() {
+            return Ok(Planted::new());
         }
+        let base = self.base(recipe).await?;
+        let image = base.registry.describe(&parse("the image", image)?).await?;
+        // The build's layer is the one beneath the reference's.
+        let [.., layer, _] = &image.layers[..] else {
+            return Err(Fault::Transport(format!("{} lacks the layer of its build", image.name)));
+        };
+        let memo =
+            self.folder.join(format!("planted-{}", Digest::of_json(&(base.image.name.digest(), &layer.digest)).hex()));
+        if let Some(known) = fs::read(&memo).ok().and_then(|json| serde_json::from_slice(&json).ok()) {
+            return Ok(known);
+        }
+        let mut file =
+            fs::create_dir_all(&self.folder).and_then(|()| tempfile::tempfile_in(&self.folder)).map_err(machine)?;
+        base.registry.download(&image, layer, file.try_clone().map_err(machine)?).await?;
+        file.rewind().map_err(machine)?;
+        let archive = flate2::bufread::MultiGzDecoder::new(BufReader::new(file));
+        let mut written = planted::read(archive, &Path::new("/").join(src_dir(recipe)?)).map_err(machine)?;
+        if !written.others.is_empty() {
+            let _turn = self.lock().await?;
+            written.planted.extend(buildah::present_in(&base.image.name, &written.others, &self.folder).await?);
+        }
+        durable::write(&memo, &serde_json::json!(written.planted).to_string()).map_err(machine)?;
+        Ok(written.planted)
     }
 
     /// The image that holds just what the job may see. One of a part is made when it is first needed.
@@ -133,27 +178,28 @@ impl Images {
         let part = self.store.part_of(&whole, job.inputs, reference).map_err(from_store)?;
         let order = BuildOrder { id: job.id, digest: part.digest(), limit: build_limit, log: job.log.clone() };
         match self.make(&order, &part).await? {
-            Build::Ready { image, .. } => image.ok_or_else(gone),
-            Build::Failed { message } => Err(Fault::Transport(format!("cannot make the job's image: {message}"))),
+            Ok((image, _)) => Ok(image),
+            Err(message) => Err(Fault::Transport(format!("cannot make the job's image: {message}"))),
         }
     }
 
-    async fn make(&self, order: &BuildOrder, candidate: &Candidate) -> Result<Build, Fault> {
+    /// The inner error is the candidate's.
+    async fn make(&self, order: &BuildOrder, candidate: &Candidate) -> Result<Result<(String, Origin), String>, Fault> {
         let base = self.base(&candidate.recipe).await?;
-        let tag = self.tag(&order.digest.hex(), Some(candidate), &base);
+        let tag = self.tag_for_jobs(order.digest, Some(candidate), &base);
         if let Some(image) = base.registry.find(&tag).await? {
-            return Ok(Build::Ready { image: Some(image.whole()), origin: Origin::Reused });
+            return Ok(Ok((image.whole(), Origin::Reused)));
         }
         fs::create_dir_all(&self.folder).map_err(machine)?;
         let (image, origin) = match self.assemble(order, candidate, &base, &tag).await? {
             Ok((image, origin)) => (image.whole(), origin),
-            Err(message) => return Ok(Build::Failed { message }),
+            Err(message) => return Ok(Err(message)),
         };
         let memo = self.folder.join(format!("image-{}", Digest::of(tag.whole()).hex()));
         let origin = fs::read_to_string(&memo)
             .map_or(origin, |old| Origin::Rebuilt(format!("its image {old} was deleted from the registry")));
         durable::write(&memo, &image).map_err(machine)?;
-        Ok(Build::Ready { image: Some(image), origin })
+        Ok(Ok((image, origin)))
     }
 
     /// Builds of one state folder take turns.
@@ -188,7 +234,7 @@ impl Images {
         }
         let mut origin = Origin::Built;
         let (lower, mut layers) = match &recipe.install_cmd {
-            None => (base.image.clone(), vec![source.layer(&at, folder).map_err(machine)?]),
+            None => (base.image.clone(), vec![source.layer(&at, &[], folder).map_err(machine)?]),
             Some(command) => {
                 let installed =
                     self.tag(&format!("installed-{}", candidate.build_digest().hex()), Some(candidate), base);
@@ -197,7 +243,16 @@ impl Images {
                 let turn = if is_there().await?.is_none() { Some(self.lock().await?) } else { None };
                 if turn.is_some() && is_there().await?.is_none() {
                     let is_afresh = self.renewal(candidate).exists();
-                    let install = Install { order, recipe, command, base: &base.image.name, source, folder, is_afresh };
+                    let install = Install {
+                        architecture: &self.architecture,
+                        order,
+                        recipe,
+                        command,
+                        base: &base.image.name,
+                        source,
+                        folder,
+                        is_afresh,
+                    };
                     if let Err(message) = install.push_as(&installed).await? {
                         return Ok(Err(message));
                     }
@@ -210,7 +265,8 @@ impl Images {
         // Last, so that the build can neither read the reference nor leave anything beside it.
         let (tree, place) = (candidate.reference.unwrap_or_else(TreeId::empty), Path::new(&REFERENCE_DIR[1..]));
         let reference = Placed { store, tree, at: place, access: Access::ReadOnly, modified: None };
-        layers.push(reference.layer(Path::new(OWN_DIR), folder).map_err(machine)?);
+        let tools = contain::files(&self.architecture, &Path::new("/").join(&at), &[]);
+        layers.push(reference.layer(Path::new(OWN_DIR), &tools, folder).map_err(machine)?);
         let image =
             self.base(recipe).await?.registry.append(&lower, layers, &format!("/{}", at.display()), tag).await?;
         Ok(Ok((image, origin)))

@@ -31,7 +31,7 @@ const UPLOAD: Duration = Duration::from_secs(2 * 60 * 60);
 pub(super) struct Image {
     /// By digest.
     pub(super) name: Reference,
-    layers: Vec<OciDescriptor>,
+    pub(super) layers: Vec<OciDescriptor>,
     config: Value,
 }
 
@@ -96,6 +96,21 @@ impl Registry {
             Ok(Image { name: name.clone_with_digest(digest), layers: manifest.layers, config })
         };
         within(LOOKUP, "read", name, request).await
+    }
+
+    /// Writes a layer of the image, as the registry holds it, to `file`.
+    pub(super) async fn download(
+        &self,
+        image: &Image,
+        layer: &OciDescriptor,
+        file: std::fs::File,
+    ) -> Result<(), Fault> {
+        let request = async {
+            let mut file = tokio::fs::File::from_std(file);
+            self.client.pull_blob(&image.name, layer, &mut file).await?;
+            Ok(tokio::io::AsyncWriteExt::flush(&mut file).await?)
+        };
+        within(UPLOAD, "read", &image.name, request).await
     }
 
     /// Pushes `base` with `layers` on top as `tag`, and names the result by digest.

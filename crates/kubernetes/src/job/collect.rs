@@ -31,6 +31,7 @@ pub(super) async fn collect(pods: &Api<Pod>, pod: &str, order: &Order<'_>) -> Re
     let Some(report) = Report::parse(&log) else { return Ok(None) };
     let source = Source { pods, pod, path: out_path(&order.template.kind), parcel: &report.parcel };
     let out = match (&report.parcel, &order.template.kind) {
+        (Parcel::Uncontained(why), _) => return Err(Fault::Transport(why.clone())),
         (Parcel::Missing, _) => Out::Missing,
         (Parcel::NotAFile, _) => Out::NotAFile,
         (Parcel::Oversize(size), _) => Out::TooLarge(*size),
@@ -84,7 +85,7 @@ impl Source<'_> {
         let size = match self.parcel {
             Parcel::Inline(bytes) => return sink.write_all(bytes).map(|()| bytes.len() as u64).map_err(cannot_save),
             Parcel::Held(size) => *size,
-            Parcel::Missing | Parcel::NotAFile | Parcel::Oversize(_) => 0,
+            Parcel::Missing | Parcel::NotAFile | Parcel::Oversize(_) | Parcel::Uncontained(_) => 0,
         };
         let (mut missing, mut outage) = (size, Outage::default());
         while missing > 0 {

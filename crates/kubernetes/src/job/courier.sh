@@ -9,7 +9,13 @@ mkfifo "$1/pipe" 2>/dev/null
 read -r status kills start end limit <"$1/pipe" || exit 0
 
 size=0
-if [ -L "$out" ] || { [ -e "$out" ] && [ ! -f "$out" ]; }; then
+# $CRUCIBLE_CONTAIN says here why the node's kernel cannot contain a command.
+refusal=$1/out/uncontained
+if [ -f "$refusal" ]; then
+    read -r why <"$refusal"
+    printf 'report %s uncontained 0\n%.500s\nend of report\n' "$status $kills $start $end $limit" "$why"
+    exit 0
+elif [ -L "$out" ] || { [ -e "$out" ] && [ ! -f "$out" ]; }; then
     form=other
 elif [ ! -e "$out" ]; then
     form=missing

@@ -28,6 +28,8 @@ pub(super) enum Parcel {
     Inline(Vec<u8>),
     /// This many bytes wait in the pod.
     Held(u64),
+    /// It does not count, because `$CRUCIBLE_CONTAIN` could not do its work, for this reason.
+    Uncontained(String),
 }
 
 /// Whether the log so far ends as a report does.
@@ -49,6 +51,7 @@ impl Report {
             "other" => Parcel::NotAFile,
             "oversize" => Parcel::Oversize(size),
             "held" => Parcel::Held(size),
+            "uncontained" => Parcel::Uncontained(lines.next()?.into()),
             "inline" => {
                 let encoded: String = lines.filter(|line| !line.contains(' ')).collect();
                 let bytes = base64::engine::general_purpose::STANDARD.decode(encoded).ok()?;
@@ -111,6 +114,11 @@ mod tests {
         assert_eq!(parcel(courier(line, |_| ())), Parcel::Missing);
         assert_eq!(parcel(courier(line, |out| std::fs::create_dir(out).unwrap())), Parcel::NotAFile);
         assert_eq!(parcel(courier(line, |out| std::os::unix::fs::symlink("pipe", out).unwrap())), Parcel::NotAFile);
+        let refuse = |out: &Path| {
+            std::fs::create_dir(out).unwrap();
+            std::fs::write(out.join(crucible_contain::REFUSAL_NAME), "no Landlock\n").unwrap();
+        };
+        assert_eq!(parcel(courier(line, refuse)), Parcel::Uncontained("no Landlock".into()));
         assert_eq!(parcel(with_content(b"")), Parcel::Inline(Vec::new()));
         assert_eq!(parcel(with_content(&[0; 1000])), Parcel::Inline(vec![0; 1000]));
         assert_eq!(parcel(with_content(&[0; 1001])), Parcel::Held(1001));

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use super::report::INLINE_BYTES;
 use crate::cluster::GPU;
+use crate::contain::{self, SHARED};
 use crate::image::REFERENCE_DIR;
 
 /// The containers.
@@ -23,7 +24,6 @@ pub(super) const GATE: &str = "crucible.dev/once";
 pub(super) const CLAIM: &str = "crucible.dev/pod";
 pub(super) const QUEUE: &str = "kueue.x-k8s.io/queue-name";
 
-const SHARED: &str = "/crucible/run";
 /// An `$OUT` too large for the report waits in its pod this long, plus as long as the command took.
 const HOLD_SECS: u64 = 15 * 60;
 /// How long an admitted Job may sit on its quota with no engine to lift the gate.
@@ -87,6 +87,8 @@ pub(super) fn job(order: &Order, image: &str, profile: &KubernetesProfile) -> Re
     let mut env = BTreeMap::from([("TMPDIR", tmp.as_str())]);
     env.extend(template.env.iter().map(|(name, value)| (name.as_str(), value.as_str())));
     env.extend([("CRUCIBLE_TASK", order.task), ("OUT", &out), ("REFERENCE_DIR", REFERENCE_DIR)]);
+    let contain = contain::program_path();
+    env.insert(crucible_contain::VARIABLE, &contain);
     env.extend(order.case.map(|case| ("CRUCIBLE_CASE", case)));
     env.extend((template.gpus == 0).then_some(no_gpus));
 

@@ -16,7 +16,7 @@ use crate::bed::{Bed, LONG, sh, testbed, until};
 #[track_caller]
 fn ready(bed: &Bed) -> (String, Origin) {
     match bed.build_within(LONG) {
-        Ok(Build::Ready { image: Some(image), origin }) => (image, origin),
+        Ok(Build::Ready { image: Some(image), origin, .. }) => (image, origin),
         other => panic!("{other:?}"),
     }
 }
@@ -71,7 +71,7 @@ fn a_build_sees_neither_reference_nor_network_and_tasks_see_its_work() {
     let port = listener.local_addr().unwrap().port();
     let reach = format!("nc 127.0.0.1 {port} -e true");
     let mut bed = with_install(&format!(
-        "set -e; test ! -e /crucible; if {reach}; then exit 9; fi; cat main >built; pwd >>built
+        "set -e; test ! -e /crucible/reference; if {reach}; then exit 9; fi; cat main >built; pwd >>built
          mkdir -p /crucible/reference; echo planted >/crucible/reference/planted"
     ));
     bed.recipe.src_dir = Some("/opt/src".into());

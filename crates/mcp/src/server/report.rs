@@ -21,7 +21,7 @@ pub(super) fn reply(state: &StateDir, digest: Digest, ticket: &Ticket, outcome: 
     let log_tail = log_tail(&state.job_log(id), TAIL_LINES);
     let report = Report { id, digest, cached, note, exit_code, secs, output, artifact_bytes, log_tail };
     Ok(match outcome.as_ref().map_err(Fault::clone)? {
-        Done::Build(Build::Ready { image, origin }) => {
+        Done::Build(Build::Ready { image, origin, .. }) => {
             Reply::Built { id, digest, image: image.clone(), cached: *origin == Origin::Reused }
         }
         Done::Build(Build::Failed { message }) => Reply::JobFailed(Report { note: Some(message.clone()), ..report }),

@@ -92,7 +92,10 @@ fn an_old_digest_stays_runnable_but_no_caller_supplies_a_reference() {
     rig.write("reference/harness", "2");
     rig.start();
     let remote = rig.remote();
-    assert_eq!(remote.build(Id::random(), old, &quiet()), Ok(Build::Ready { image: None, origin: Origin::Reused }));
+    assert_eq!(
+        remote.build(Id::random(), old, &quiet()),
+        Ok(Build::Ready { image: None, origin: Origin::Reused, planted: Default::default() })
+    );
     assert_eq!(out_of(remote.run(&call(old, r#"echo 1 > "$OUT""#), &quiet())), "1");
     assert!(rejection(remote.build(Id::random(), never_built, &quiet())).contains("reference or its recipe"));
 }

@@ -62,14 +62,14 @@ impl Executor for Shell {
 
     fn build(&self, order: &BuildOrder, watch: &Watch) -> Result<Build, Fault> {
         if self.is_built(order.digest)? {
-            return Ok(Build::Ready { image: None, origin: Origin::Reused });
+            return Ok(Build::Ready { image: None, origin: Origin::Reused, planted: Default::default() });
         }
         let command = self.store.candidate(order.digest).unwrap().recipe.install_cmd.unwrap_or_default();
         if !self.sh(&command, &[], &order.log, watch)?.is_success() {
             return Ok(Build::Failed { message: fs::read_to_string(&order.log).unwrap() });
         }
         fs::write(self.dir.join(order.digest.hex()), "").unwrap();
-        Ok(Build::Ready { image: None, origin: Origin::Built })
+        Ok(Build::Ready { image: None, origin: Origin::Built, planted: Default::default() })
     }
 
     fn run(&self, job: &Job, watch: &Watch) -> Result<Measurement, Fault> {

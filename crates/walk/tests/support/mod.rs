@@ -101,7 +101,7 @@ pub fn simulate_told(
                     seen.push(Seen::Started(work, attempt));
                     let id = Id(seen.len() as u64);
                     match work {
-                        Work::Build(side) => (now, Input::Built(side, BuildOutcome::Ready)),
+                        Work::Build(side) => (now, Input::Built(side, BuildOutcome::Ready(Default::default()))),
                         Work::Task(task, side) => {
                             let (secs, result) = job(task, side, attempt);
                             let outcome =
