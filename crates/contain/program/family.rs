@@ -2,6 +2,8 @@
 //!
 //! Every orphan becomes this process's child, so none is left exactly when it has no children.
 
+use alloc::format;
+
 use crucible_contain::processes::{self, BOUNDARY_NAME};
 use crucible_contain::seccomp::{Answer, Listener};
 use crucible_contain::signals;
@@ -36,6 +38,9 @@ fn become_boundary() -> Result<(), Failure> {
 
 impl Family {
     pub(crate) fn found() -> Result<Self, Failure> {
+        if os::read_link(b"/proc/self") != Ok(format!("{}", os::own_id()).into()) {
+            return Err(Failure::Kernel("needs the /proc of its own PID namespace".into()));
+        }
         become_boundary()?;
         // A caller that ignores this signal would leave no status to wait for.
         os::restore_default(SIGCHLD);

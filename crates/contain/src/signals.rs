@@ -34,17 +34,23 @@ pub fn rules() -> Vec<Rule> {
     rules
 }
 
-/// `None` if the call is not one that [`rules`] asks about.
+/// Lowering another process's limits can end it as a signal does, and no version of Landlock prevents that.
+pub fn limit_rules() -> [Rule; 2] {
+    [Rule::new(number::PRLIMIT64, Action::Allow).when(0, u32::MAX, 0), Rule::new(number::PRLIMIT64, Action::Ask)]
+}
+
+/// `None` if the call is not one that these rules ask about.
 pub fn answer(request: &Request, supervisor: i32) -> Option<Answer> {
     let call = request.call as usize;
     let [first, second, third, ..] = request.arguments.map(|argument| argument as i32);
-    if call != number::FCNTL && !SENDERS.contains(&call) {
+    if call != number::FCNTL && call != number::PRLIMIT64 && !SENDERS.contains(&call) {
         return None;
     }
     let Some((caller, boundary)) = locate(request.thread, supervisor) else {
         return Some(Answer::Done(Err(Errno::PERM)));
     };
     Some(match call {
+        number::PRLIMIT64 if request.arguments[2] == 0 => Answer::Proceed,
         number::FCNTL if third == 0 => Answer::Proceed,
         number::FCNTL => to_one(third, boundary),
         number::KILL if first == 0 => to_many(|process| process.group == caller.group, second, boundary),

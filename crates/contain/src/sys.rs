@@ -41,6 +41,7 @@ pub mod number {
     pub const PIDFD_SEND_SIGNAL: usize = 424;
     pub const PPOLL: usize = pick(271, 73);
     pub const PRCTL: usize = pick(157, 167);
+    pub const PRLIMIT64: usize = pick(302, 261);
     pub const READ: usize = pick(0, 63);
     pub const READLINKAT: usize = pick(267, 78);
     pub const RT_SIGACTION: usize = pick(13, 134);

@@ -32,7 +32,8 @@ impl Containment {
     pub(crate) fn rules(&self, host: &Host, ground: &Ground, layout: &Layout, tmp: &Path, out: &Path) -> Rules {
         let mut rules = Rules {
             unconfined: host.isolation == Isolation::None,
-            landlock_cap: host.landlock_cap,
+            landlock_cap: host.kernel.landlock_cap,
+            signals_are_guarded: host.kernel.is_guarded,
             tree: bytes(&layout.dir),
             scratch: bytes(tmp),
             refusal: bytes(&out.join(REFUSAL_NAME)),

@@ -113,7 +113,7 @@ impl Copies {
         self.recycler.lay(&built.dir.join(HOME), &self.dir.join(HOME)).map(|()| tree)
     }
 
-    /// What a task sees, and its `$REFERENCE_DIR`. The reference is a copy too, since its modes are not guarded.
+    /// What a task sees, and its `$REFERENCE_DIR`. The reference is a copy too, since its modes may not be guarded.
     pub(crate) fn for_task(
         &mut self,
         scene: &Scene,

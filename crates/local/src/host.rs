@@ -12,7 +12,7 @@ use std::{fs, io, thread};
 
 use crucible_broker::{Fault, Substrate};
 use crucible_manifest::{self as manifest, Profile};
-use crucible_sandbox::{Access, Claims, Command, Io, Isolation, Outcome};
+use crucible_sandbox::{Access, Claims, Command, Io, Isolation, Kernel, Outcome};
 use crucible_types::{Digest, End, Stop, guard};
 
 use crate::area::{self, Area};
@@ -47,7 +47,7 @@ pub struct Host {
     pub(crate) site: Site,
     pub(crate) profile: Profile,
     pub(crate) isolation: Isolation,
-    pub(crate) landlock_cap: Option<u8>,
+    pub(crate) kernel: Kernel,
     /// All of the identity that cannot change while this process lives.
     machine: Digest,
     /// The identity as it was last read.
@@ -82,6 +82,8 @@ impl Host {
     pub fn new(profile: &Profile, site: Site) -> Result<Self, NoIsolation> {
         let landlock_cap = site.env.get(OsStr::new(LANDLOCK_CAP)).and_then(|cap| cap.to_str()?.parse().ok());
         let isolation = choose(profile.local.isolation, |isolation| crucible_sandbox::probe(isolation, landlock_cap))?;
+        let kernel =
+            Kernel { landlock_cap, is_guarded: isolation == Isolation::Landlock && crucible_sandbox::can_guard() };
         let gpus = Pool::new(&site.env, profile.max_gpus);
         let models: BTreeSet<_> =
             gpus.devices.iter().map(|gpu| (&gpu.model, &gpu.driver)).filter(|(model, _)| !model.is_empty()).collect();
@@ -91,7 +93,7 @@ impl Host {
             site,
             profile,
             isolation,
-            landlock_cap,
+            kernel,
             machine,
             identity: Mutex::default(),
             gpus,
@@ -118,10 +120,7 @@ impl Host {
             toolchain,
             deadline: self.profile.deadline,
             isolation: self.isolation.name().into(),
-            unguarded: crucible_sandbox::unguarded(self.isolation, self.landlock_cap)
-                .into_iter()
-                .map(String::from)
-                .collect(),
+            unguarded: crucible_sandbox::unguarded(self.isolation, self.kernel).into_iter().map(String::from).collect(),
             max_inflight: self
                 .profile
                 .max_inflight
@@ -244,7 +243,7 @@ impl Host {
         let of_slot = slot.lock.0.try_clone().or_transport("hand over a job's folders")?;
         let folders = [of_slot.as_fd()].into_iter().chain(stage.map(|lock| lock.0.as_fd())).collect();
         let claims = Claims { folders, turns: gpus.locks.into_iter().chain(turn).collect() };
-        let sandbox = slot.sandbox(self.isolation, self.landlock_cap, network).map_err(from_sandbox)?;
+        let sandbox = slot.sandbox(self.isolation, self.kernel, network).map_err(from_sandbox)?;
         let mut outcome = sandbox.run(&layout.view, &command, io, claims, stop).map_err(from_sandbox)?;
         if slot.is_gone() {
             return Err(removed(&ground.area.dir));

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::thread::{self, JoinHandle};
 
-use crucible_sandbox::{Error, Isolation, Sandbox, Setup};
+use crucible_sandbox::{Error, Isolation, Kernel, Sandbox, Setup};
 use crucible_trees::remove_all;
 use crucible_types::{Digest, guard};
 
@@ -76,12 +76,11 @@ impl Slot {
     pub(crate) fn sandbox(
         &mut self,
         isolation: Isolation,
-        landlock_cap: Option<u8>,
+        kernel: Kernel,
         network: bool,
     ) -> Result<&mut Sandbox, Error> {
         let scratch = self.dir.join(SCRATCH).join(if network { "online" } else { "offline" });
-        let (setup, place) =
-            (Setup { isolation, landlock_cap, network, scratch }, &mut self.sandboxes[usize::from(network)]);
+        let (setup, place) = (Setup { isolation, kernel, network, scratch }, &mut self.sandboxes[usize::from(network)]);
         let serving = place.take().and_then(|mut sandbox| sandbox.serves(&setup).then_some(sandbox));
         let sandbox = match serving {
             Some(sandbox) => sandbox,

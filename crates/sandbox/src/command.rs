@@ -27,12 +27,20 @@ impl Isolation {
     }
 }
 
+/// What Landlock isolation may use of the kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Kernel {
+    /// The newest version of Landlock to use, if not the kernel's.
+    pub landlock_cap: Option<u8>,
+    /// The keeper closes with seccomp what Landlock leaves open. See [`crate::can_guard`].
+    pub is_guarded: bool,
+}
+
 /// What is fixed for the life of a sandbox.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Setup {
     pub isolation: Isolation,
-    /// The newest version of Landlock to use, if not the kernel's.
-    pub landlock_cap: Option<u8>,
+    pub kernel: Kernel,
     pub network: bool,
     /// An empty folder for what commands write to private places.
     #[serde(with = "crate::wire::path")]

@@ -3,11 +3,11 @@
 use std::path::Path;
 use std::{fs, io};
 
-use rustix::process::{WaitOptions, waitpid};
+use crucible_contain::signals;
 
-use crate::command::Isolation;
+use crate::command::{Isolation, Kernel};
 use crate::error::Doing;
-use crate::keeper::{Namespaces, mount};
+use crate::keeper::{Namespaces, guard, mount};
 use crate::sys;
 
 /// Fails with the reason if the isolation is not to be had.
@@ -49,22 +49,26 @@ pub fn can_overlay(dir: &Path) -> io::Result<bool> {
 
 fn in_namespaces(body: impl Fn() -> io::Result<()>) -> io::Result<()> {
     let namespaces = Namespaces::choose();
-    let (pid, result) =
-        sys::vfork(namespaces.flags(), || namespaces.settle().and_then(|()| body())).doing("make namespaces")?;
-    // It fails only if `SIGCHLD` is ignored, and then there is nothing to reap.
-    _ = rustix::io::retry_on_intr(|| waitpid(Some(pid), WaitOptions::empty()));
+    let result =
+        sys::in_a_process(namespaces.flags(), || namespaces.settle().and_then(|()| body())).doing("make namespaces")?;
     result.unwrap_or_else(|| Err(io::Error::other("the trial process was killed")))
 }
 
 /// What the isolation leaves open on this kernel, of the things that namespaces guard.
-pub fn unguarded(isolation: Isolation, landlock_cap: Option<u8>) -> Vec<&'static str> {
+pub fn unguarded(isolation: Isolation, kernel: Kernel) -> Vec<&'static str> {
     match isolation {
         Isolation::Namespaces => Vec::new(),
         Isolation::None => vec!["every file of the user", "the network", "other processes"],
         Isolation::Landlock => {
-            let abi = sys::landlock_abi(landlock_cap).unwrap_or(0);
+            let abi = sys::landlock_abi(kernel.landlock_cap).unwrap_or(0);
+            let unless_guarded = |from| if kernel.is_guarded { 0 } else { from };
+            let sockets = match kernel.is_guarded {
+                true if guard::can_borrow() => "datagrams to Unix sockets",
+                true => "datagrams to Unix sockets, and connections that race the check",
+                false => "Unix sockets",
+            };
             let until = [
-                (u8::MAX, "file modes and times"),
+                (unless_guarded(u8::MAX), "file modes and times"),
                 (3, "truncating files"),
                 (u8::MAX, "the shared /dev/shm and System V IPC"),
                 (u8::MAX, "the user's terminals"),
@@ -72,8 +76,8 @@ pub fn unguarded(isolation: Isolation, landlock_cap: Option<u8>) -> Vec<&'static
                 (u8::MAX, "listening for TCP"),
                 (u8::MAX, "TCP to high ports from jobs with GPUs"),
                 (10, "UDP"),
-                (9, "Unix sockets"),
-                (6, "signals"),
+                (guard::SOCKETS_FROM, sockets),
+                (unless_guarded(signals::SCOPED_FROM), "signals"),
             ];
             until.into_iter().filter(|(guarded_from, _)| abi < *guarded_from).map(|(_, what)| what).collect()
         }

@@ -11,7 +11,7 @@ use std::process::{Child, Command};
 use std::ptr::{null, null_mut};
 
 use rustix::fs::{Mode, OFlags};
-use rustix::process::Pid;
+use rustix::process::{Pid, WaitOptions, waitpid};
 
 fn checked(result: impl Into<i64>) -> io::Result<i64> {
     Some(result.into()).filter(|&result| result >= 0).ok_or_else(io::Error::last_os_error)
@@ -55,7 +55,15 @@ pub(crate) fn vfork<T>(namespaces: c_int, mut body: impl FnMut() -> T) -> io::Re
     Ok((Pid::from_raw(pid as i32).ok_or(io::ErrorKind::InvalidData)?, result))
 }
 
-/// Returns the child's id in the parent, and `None` in the child. Only for the keeper, which has one thread.
+/// Runs `body` in a process that lives for a moment. `None` if that was killed.
+pub(crate) fn in_a_process<T>(namespaces: c_int, body: impl FnMut() -> T) -> io::Result<Option<T>> {
+    let (pid, result) = vfork(namespaces, body)?;
+    // It fails only if `SIGCHLD` is ignored, and then there is nothing to reap.
+    _ = rustix::io::retry_on_intr(|| waitpid(Some(pid), WaitOptions::empty()));
+    Ok(result)
+}
+
+/// Returns the child's id in the parent, and `None` in the child. Only for a keeper that has one thread.
 pub(crate) fn fork() -> io::Result<Option<Pid>> {
     // SAFETY: with a single thread, no lock can be held in the copy.
     checked(unsafe { libc::fork() }).map(|pid| Pid::from_raw(pid as i32))
@@ -181,6 +189,12 @@ pub(crate) fn raise_loopback(socket: BorrowedFd) -> io::Result<()> {
     let request = libc::ifreq { ifr_name: name, ifr_ifru: flags };
     // SAFETY: this request reads one `ifreq`.
     checked(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &raw const request) }).map(drop)
+}
+
+/// Connects to an address of any family, given as its bytes.
+pub(crate) fn connect(socket: BorrowedFd, address: &[u8]) -> io::Result<()> {
+    // SAFETY: the kernel copies that many bytes, and needs no alignment.
+    checked(unsafe { libc::connect(socket.as_raw_fd(), address.as_ptr().cast(), address.len() as _) }).map(drop)
 }
 
 /// A pseudo-terminal: its master, which never blocks, and its other side.

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use crucible_broker::{Planted, is_start_up_code};
 use tar::Archive;
 
-/// No toolchain lives in these.
-const TRANSIENT: [&str; 7] = ["/crucible", "/dev", "/proc", "/run", "/sys", "/tmp", "/var"];
+/// No toolchain lives in these, or the runtime provides them anew.
+const TRANSIENT: &[&str] =
+    &["/crucible", "/dev", "/etc/hostname", "/etc/hosts", "/etc/resolv.conf", "/proc", "/run", "/sys", "/tmp", "/var"];
 
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct Written {

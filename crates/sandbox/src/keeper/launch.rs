@@ -22,6 +22,13 @@ pub(super) fn renounce_privilege() -> io::Result<()> {
     rustix::thread::set_no_new_privs(true).doing("give up privileges")
 }
 
+/// Affects only the calling thread.
+pub(super) fn drop_capabilities() -> io::Result<()> {
+    let none = rustix::thread::CapabilitySet::empty();
+    let sets = rustix::thread::CapabilitySets { effective: none, permitted: none, inheritable: none };
+    Ok(rustix::thread::set_capabilities(None, sets)?)
+}
+
 pub(super) fn start(command: &Command, stdio: Vec<OwnedFd>, input: Input, scene: &Scene) -> Result<Pid, Error> {
     let [stdin, stdout, stderr] = &stdio[..] else { return Err(Error::Broken("too many files are open".into())) };
     let name = command.argv.first().ok_or_else(|| Error::Unstartable("the command is empty".into()))?;

@@ -2,6 +2,7 @@
 
 mod family;
 mod gauges;
+pub(crate) mod guard;
 mod launch;
 pub(crate) mod mount;
 mod namespaces;
@@ -83,7 +84,7 @@ fn serve(socket: &UnixStream) -> Result<(), Error> {
         launch::renounce_privilege()?;
     }
     let mut family = Family::found(namespaced)?;
-    let mut scene = Scene::new(&setup);
+    let mut scene = Scene::new(&setup)?;
     let limits = ulimits();
 
     while let Some(((view, command, given), mut stdio)) = wire::receive::<(View, Command, Descriptors)>(socket)? {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::error::Error;
 use std::fs;
 use std::os::fd::OwnedFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use landlock::{
     ABI, Access as _, AccessFs, AccessNet, BitFlags, NetPort, PathBeneath, Ruleset, RulesetAttr, RulesetCreated,
@@ -19,7 +19,8 @@ const NEWEST: ABI = ABI::V10;
 
 type Outcome<T> = Result<T, Box<dyn Error + Send + Sync>>;
 
-pub(super) fn build(view: &View, network: bool, abi: u8) -> Outcome<OwnedFd> {
+/// `shown` is what [`View::shown`] gives.
+pub(super) fn build(view: &View, shown: &[(PathBuf, bool)], network: bool, abi: u8) -> Outcome<OwnedFd> {
     let abi = ABI::from(i32::from(abi)).min(NEWEST);
     let (read, write) = (AccessFs::from_read(abi), AccessFs::from_all(abi));
     let mut ruleset = Ruleset::default().handle_access(write)?;
@@ -33,8 +34,8 @@ pub(super) fn build(view: &View, network: bool, abi: u8) -> Outcome<OwnedFd> {
     }
     let mut rules = Rules { ruleset: ruleset.create()?, handled: write };
 
-    for (path, writable) in view.shown() {
-        rules.add(&path, if writable { write } else { read })?;
+    for (path, writable) in shown {
+        rules.add(path, if *writable { write } else { read })?;
     }
     let device = AccessFs::ReadFile | AccessFs::WriteFile | AccessFs::Truncate | AccessFs::IoctlDev;
     for name in view.device_names().chain(["ptmx", "pts"]) {

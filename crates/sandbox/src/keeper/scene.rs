@@ -6,8 +6,9 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use super::guard::{Guard, Rights};
 use super::root::{Root, Scratch};
-use super::rules;
+use super::{launch, rules};
 use crate::command::{Isolation, Setup};
 use crate::error::Doing;
 use crate::sys;
@@ -18,7 +19,9 @@ const SHELF_LIFE: Duration = Duration::from_secs(2);
 
 pub(super) struct Scene {
     isolation: Isolation,
-    landlock_cap: Option<u8>,
+    /// The version of Landlock in use, or zero.
+    abi: u8,
+    guard: Option<Guard>,
     network: bool,
     scratch: Scratch,
     current: Option<Current>,
@@ -38,10 +41,15 @@ enum Walls {
 }
 
 impl Scene {
-    pub(super) fn new(setup: &Setup) -> Self {
+    pub(super) fn new(setup: &Setup) -> io::Result<Self> {
+        let Setup { isolation, kernel, network, .. } = *setup;
         let scratch = Scratch { dir: setup.scratch.clone(), made: 0 };
-        let Setup { isolation, landlock_cap, network, .. } = *setup;
-        Self { isolation, landlock_cap, network, scratch, current: None, litter: Vec::new() }
+        let mut scene = Self { isolation, abi: 0, guard: None, network, scratch, current: None, litter: Vec::new() };
+        if isolation == Isolation::Landlock {
+            scene.abi = sys::landlock_abi(kernel.landlock_cap).doing("use Landlock")?;
+            scene.guard = kernel.is_guarded.then(|| Guard::start(scene.abi)).transpose()?;
+        }
+        Ok(scene)
     }
 
     /// Before a command.
@@ -60,10 +68,15 @@ impl Scene {
         let walls = match self.isolation {
             Isolation::Namespaces => Walls::Mounts(Root::build(&view, &mut self.scratch)?),
             Isolation::Landlock => {
-                let abi = sys::landlock_abi(self.landlock_cap).doing("use Landlock")?;
-                Walls::Rules(
-                    rules::build(&view, self.network, abi).map_err(io::Error::other).doing("make Landlock rules")?,
-                )
+                let shown = view.shown();
+                let ruleset = rules::build(&view, &shown, self.network, self.abi)
+                    .map_err(io::Error::other)
+                    .doing("make Landlock rules")?;
+                if let Some(guard) = &self.guard {
+                    let writable = shown.into_iter().filter(|(_, writable)| *writable).map(|(path, _)| path).collect();
+                    guard.set(Rights { ruleset: ruleset.try_clone()?, writable });
+                }
+                Walls::Rules(ruleset)
             }
             Isolation::None => return Ok(()),
         };
@@ -81,9 +94,7 @@ impl Scene {
             Some(Walls::Rules(rules)) => sys::landlock_restrict(rules.as_fd())?,
             None => return Ok(()),
         }
-        let none = rustix::thread::CapabilitySet::empty();
-        let sets = rustix::thread::CapabilitySets { effective: none, permitted: none, inheritable: none };
-        Ok(rustix::thread::set_capabilities(None, sets)?)
+        launch::drop_capabilities()
     }
 
     /// After a command: returns the scratch folders that are done with.
