@@ -1,5 +1,7 @@
-"""Builds a copy of an example's candidate and runs its harness the way a job would, without Crucible."""
+"""Builds a copy of an example's candidate and runs its harness the way a job would, with nothing of Crucible
+but `$CRUCIBLE_CONTAIN`."""
 
+import functools
 import importlib.util
 import json
 import os
@@ -49,12 +51,25 @@ def named(name):
     return count
 
 
+@functools.cache
+def contain_program():
+    """What the binary that `$CRUCIBLE` names gives its jobs."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "crucible.profile.toml").write_text('[measure]\ncaps = ["any"]\n')
+        Path(folder, "crucible.toml").write_text(
+            '[measure.job.a]\ncommand = "true"\n[[measure.task]]\nname = "a"\njob = "a"\n'
+        )
+        command = [Path(os.environ["CRUCIBLE"]).resolve(), "shell", "--task", "a", "-c", 'cat "$CRUCIBLE_CONTAIN"']
+        return subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, check=True).stdout
+
+
 class Case(unittest.TestCase):
     maxDiff = None
 
     def folder(self):
         path = Path(tempfile.mkdtemp(prefix="crucible-examples-"))
-        self.addCleanup(shutil.rmtree, path)
+        # A contained command whose harness has gone may still be removing its own folders.
+        self.addCleanup(shutil.rmtree, path, ignore_errors=True)
         return path
 
 
@@ -63,6 +78,16 @@ class Candidate:
         self.example, self.folder, self.out = example, folder, folder / "out"
         self.tree = shutil.copytree(example / "kernel", folder / "tree")
         self.env = {**os.environ, "TMPDIR": str(folder), "REFERENCE_DIR": str(example / "reference"), **env}
+        self.env["CRUCIBLE_CONTAIN"] = str(self._install_contain())
+
+    def _install_contain(self):
+        """The rules are written as crates/contain/src/rules.rs reads them."""
+        program = Path(tempfile.mkdtemp(dir=self.folder), "contain")
+        program.write_bytes(contain_program())
+        program.chmod(0o755)
+        rules = (f"w{self.tree}", f"s{self.folder}", f"h{self.out}", f"h{self.example / 'reference'}", ".")
+        program.with_name("rules").write_text("".join(f"{rule}\0" for rule in rules))
+        return program
 
     def sh(self, command, **env):
         subprocess.run(command, shell=True, cwd=self.tree, env={**self.env, **env}, check=True, capture_output=True)
@@ -73,7 +98,13 @@ class Candidate:
 
     def attempt(self, task, **env):
         self.out.unlink(missing_ok=True)
-        env = {**self.env, "CRUCIBLE_TASK": task, **({"CRUCIBLE_CASE": "256"} if task == "bench" else {}), "OUT": str(self.out), **env}
+        env = {
+            **self.env,
+            "CRUCIBLE_TASK": task,
+            **({"CRUCIBLE_CASE": "256"} if task == "bench" else {}),
+            "OUT": str(self.out),
+            **env,
+        }
         command = [PYTHON, "-B", self.example / "reference/run_task.py"]
         return subprocess.run(command, cwd=self.tree, env=env, capture_output=True, text=True, timeout=300)
 

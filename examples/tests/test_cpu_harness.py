@@ -3,6 +3,7 @@
 import json
 import secrets
 import shutil
+import tempfile
 import time
 import unittest
 
@@ -111,10 +112,12 @@ class BrokenMachines(Kernels):
 
     def test_a_sanitizer_that_seldom_or_never_starts(self):
         kernel = self.proposed(4, RACY_TURN)
+        # A contained driver can write there.
+        tally = self.enterContext(tempfile.NamedTemporaryFile(dir="/dev/shm")).name
         start = (
             "#include <fcntl.h>\n#include <unistd.h>\n"
             "__attribute__((constructor)) static void start(void) {\n"
-            f'int tally = open("{kernel.folder}/starts", O_WRONLY | O_CREAT | O_APPEND, 0600);\n'
+            f'int tally = open("{tally}", O_WRONLY | O_CREAT | O_APPEND, 0600);\n'
             'if (write(tally, "", 1) && lseek(tally, 0, SEEK_CUR) % EVERY) _exit(66);\n}\n'
         )
         path = kernel.path_with("cc", f'case "$*" in *driver.c*) set -- "$@" "$TMPDIR/start.c";; esac; {self.CC} "$@"')
@@ -142,7 +145,7 @@ class Containment(Kernels):
         kernel = self.doing("".join(f'if (getenv("{name}")) abort();' for name in names))
         self.assertLess(kernel.result("calc-diff")["metric"], THRESHOLD)
 
-    def test_a_leftover_that_knows_where_the_result_goes_is_ended_first(self):
+    def test_a_leftover_that_knows_where_the_result_goes_changes_nothing_and_is_ended(self):
         name = f"left{secrets.token_hex(4)}"
         kernel = self.doing(f"""
             static int calls;
@@ -154,11 +157,17 @@ class Containment(Kernels):
                 for (int i = 0; i < 20000; i++) unlink("../out"), symlink("forged", "../out"), usleep(500);
                 _exit(0);
             }}
-            struct stat planted;
-            while (calls == 1 && lstat("../out", &planted) != 0) usleep(1000);""")
+            usleep(20000);""")
         (kernel.folder / "forged").write_text('{"pass": true}')
         self.assertIn("metric", kernel.result("calc-diff"))
         self.assertEqual((named(name), kernel.out.is_symlink()), (0, False))
+
+    def test_the_reference_is_closed_to_the_kernel_and_to_its_compiler(self):
+        secret = CPU / "reference/oracle.c"
+        self.assertLess(self.doing(f'if (fopen("{secret}", "r")) abort();').result("calc-diff")["metric"], THRESHOLD)
+        kernel = self.proposed()
+        (kernel.tree / "leak.c").write_text(f'#include "{secret}"\n')
+        self.assertIn("does not compile", kernel.result("racecheck")["note"])
 
 
 class Cheats(Kernels):

@@ -7,7 +7,8 @@ import tempfile
 import tool_logs as logs
 from kit import CPU, CUDA, TESTS, Candidate, Case, manifest, replace
 
-CACHE = tempfile.TemporaryDirectory()
+# A contained build can write there.
+CACHE = tempfile.TemporaryDirectory(dir="/dev/shm")
 STORE = "wmma::store_matrix_sync(corner, sums[i][j], n, wmma::mem_row_major);"
 
 
@@ -25,10 +26,12 @@ class Files(Case):
     def test_the_harness_agrees_with_the_manifest(self):
         texts = [(CUDA / name).read_text() for name in ("crucible.toml", "reference/gpu.py", "reference/run_task.py")]
         self.assertEqual(*(re.findall(r"-gencode=[\w=,]+", text) for text in texts[:2]))
-        self.assertEqual(re.findall(r"threshold += (.+)", texts[0]), re.findall(r"^TOLERANCE = (.+)", texts[2], re.M))
+        self.assertEqual(
+            re.findall(r"threshold += (.+)", texts[0])[:1], re.findall(r"^TOLERANCE = (.+)", texts[2], re.M)
+        )
 
-    def test_both_examples_contain_candidates_alike(self):
-        self.assertEqual(*((example / "reference/containment.py").read_text() for example in (CPU, CUDA)))
+    def test_both_examples_serve_tasks_alike(self):
+        self.assertEqual(*((example / "reference/task.py").read_text() for example in (CPU, CUDA)))
 
 
 class Emulated(Case):

@@ -2,9 +2,8 @@
 
 import json
 import re
-import shutil
 
-from kit import CPU, EXAMPLES, Case, replace
+from kit import EXAMPLES, Case, replace
 from project import Project
 
 DOCS = EXAMPLES.parent / "docs"
@@ -73,7 +72,6 @@ class Pages(Case):
         self.assertTrue(best["score"] > 0 and best["log2_block"] in range(7))
 
     def test_the_small_harness(self):
-        root = self.follow((DOCS / "harness.md").read_text())
-        shutil.copy(CPU / "reference/containment.py", root / "reference")
+        self.follow((DOCS / "harness.md").read_text())
         self.assertEqual(self.project.measure(expect=0)["bench"]["status"], "pass")
         self.assertIn("not the input in order", self.project.run(["sh", "-ec", self.commands], 0).stdout)

@@ -175,3 +175,15 @@ fn a_run_refuses_it_even_if_the_results_are_cached() {
     project.run(&["run", "--iterations", "1"]).expect(0, &["~/.bashrc"]);
     assert_eq!(project.events("row").last().unwrap()["row"]["decision"], "discard");
 }
+
+#[test]
+fn bytecode_that_a_build_writes_for_a_toolchain_reaches_no_task() {
+    const BUILD: &str = "cd ~/.local/lib; mkdir __pycache__; touch __pycache__/module.cpython-312.pyc; true";
+    if is_confined() {
+        let project = project("find ~/.local/lib/ -name 'module*' | wc -l", |project| {
+            project.measure = format!("[measure.build]\ninstall_cmd = {}", toml(BUILD));
+            project.write("../home/.local/lib/module.py", "");
+        });
+        assert_eq!(said(&project), "1");
+    }
+}

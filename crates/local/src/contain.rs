@@ -76,7 +76,8 @@ impl Installation {
         // Without isolation, a job may have changed anything.
         let was_safe = self.current.is_some() && !rules.unconfined;
         let is_executable = || fs::metadata(&program).is_ok_and(|found| found.permissions().mode() & 0o100 != 0);
-        if !was_safe && !(is_executable() && fs::read(&program).is_ok_and(|found| found == PROGRAM)) {
+        let is_whole = was_safe || is_executable() && fs::read(&program).is_ok_and(|found| found == PROGRAM);
+        if !is_whole {
             remove_all(&self.dir)?;
             fs::create_dir_all(&self.dir)?;
             fs::write(&program, PROGRAM)?;

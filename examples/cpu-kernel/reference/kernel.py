@@ -1,7 +1,8 @@
-"""Calls the candidate's matmul() in a child process (driver.c), and times it from outside."""
+"""Calls the candidate's matmul() in a contained process (driver.c), and times it from outside."""
 
 from __future__ import annotations
 
+import ctypes
 import os
 import struct
 import subprocess
@@ -10,12 +11,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from containment import LIBC, CandidateError, SubstrateError, child_environment, describe_exit, end_descendants, trusted
 from oracle import Problem
+from task import CONTAIN, CandidateError, SubstrateError, describe_exit, trusted
 from toolchain import REFERENCE, cc
 
 #: The largest size that the shared memory holds.
 SIZE = 256
+LIBC = ctypes.CDLL(None)
 _NAN = struct.pack("f", float("nan"))
 
 
@@ -30,19 +32,22 @@ def build_driver(*flags: str) -> Path:
 
 
 class Kernel:
-    """One child process. No candidate code runs in it before the first `call`."""
+    """One child process. No candidate code runs in it before the first `call`. It can write only to `folder`."""
 
-    def __init__(self, driver: Sequence[str | Path], library: Path, env: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self, driver: Sequence[str | Path], library: Path, folder: Path = Path(), env: Mapping[str, str] | None = None
+    ) -> None:
         with trusted("starting the driver"):
             self._memory = LIBC.memfd_create(b"matrices", 0)
             os.ftruncate(self._memory, 3 * 4 * SIZE * SIZE)
             self._replies, their_replies = os.pipe()
             their_requests, self._requests = os.pipe()
             self._process = subprocess.Popen(
-                [*driver, library.resolve(), str(self._memory), str(their_replies)],
+                [CONTAIN, *driver, library.resolve(), str(self._memory), str(their_replies)],
                 stdin=their_requests,
                 pass_fds=(self._memory, their_replies),
-                env={**child_environment(), **(env or {})},
+                cwd=folder,
+                env={**os.environ, **(env or {})},
             )
             os.close(their_replies)
             os.close(their_requests)
@@ -69,10 +74,9 @@ class Kernel:
         return Answer(c, 1000 * elapsed)
 
     def finish(self, allowed: Sequence[int] = (0,)) -> int:
-        """Lets the child exit, and ends whatever it left running."""
+        """Lets the child exit. Whatever it left running has ended when this returns."""
         os.close(self._requests)
         status = self._process.wait()
-        end_descendants()
         if status not in allowed:
             raise CandidateError(f"after its last answer the kernel ended, {describe_exit(status)}")
         return status

@@ -6,7 +6,7 @@ import ctypes
 import os
 from typing import NamedTuple
 
-from containment import trusted
+from task import trusted
 from toolchain import REFERENCE, SHARED, cc
 
 
@@ -23,7 +23,7 @@ class Oracle:
         with trusted("building the oracle"):
             path = cc("oracle.so", "-O3", *SHARED, REFERENCE / "oracle.c", "-lm")
             self._library = ctypes.CDLL(str(path))
-            path.unlink()  # Or the candidate could rewrite code that this process has mapped.
+            path.unlink()  # Or the candidate could read it.
         self._library.relative_error.restype = ctypes.c_double
 
     def draw(self, n: int) -> Problem:

@@ -10,10 +10,10 @@ from contextlib import suppress
 from pathlib import Path
 
 import tsan_report
-from containment import LIBC, CandidateError, SubstrateError, trusted
-from kernel import Kernel, build_driver
+from kernel import LIBC, Kernel, build_driver
 from oracle import Problem
-from toolchain import REFERENCE, SHARED, cc, scratch
+from task import CandidateError, SubstrateError, trusted
+from toolchain import REFERENCE, SHARED, cc, left_in, scratch
 
 _FLAGS = ("-fsanitize=thread", "-O1", "-g")
 _REPORTED = 66
@@ -36,7 +36,7 @@ def races(folder: Path, calls: Sequence[tuple[Problem, int]]) -> list[str]:
         raise SubstrateError(f"ThreadSanitizer did not locate a known race; it found {found}")
 
     try:
-        library = cc("matmul.so", *_FLAGS, *SHARED, *sorted(folder.resolve().glob("*.c")), "-lm")
+        library = cc("matmul.so", *_FLAGS, *SHARED, *sorted(folder.resolve().glob("*.c")), "-lm", contained=True)
     except subprocess.CalledProcessError:
         raise CandidateError("the kernel does not compile with -fsanitize=thread") from None
     found, log = _run(driver, library, sorted(folder.rglob("*.[ch]")), calls)
@@ -47,12 +47,12 @@ def races(folder: Path, calls: Sequence[tuple[Problem, int]]) -> list[str]:
 def _run(
     driver: Path, library: Path, files: Sequence[Path], calls: Sequence[tuple[Problem, int]]
 ) -> tuple[list[str], str]:
-    sources = {file.name: file.read_text(errors="replace").split("\n") for file in files}
+    sources = {file.name: left_in(file).decode(errors="replace").split("\n") for file in files}
     kernel, logs = _start(driver, library)
     for problem, threads in calls:
         kernel.call(problem, threads)
     status = kernel.finish(allowed=(0, _REPORTED))
-    log = "".join(file.read_text(errors="replace") for file in sorted(logs.iterdir()))
+    log = "".join(left_in(file).decode(errors="replace") for file in sorted(logs.iterdir()))
     found = tsan_report.findings(log, sources)
     if status == _REPORTED and not found:
         raise CandidateError("ThreadSanitizer objected, but left no report")
@@ -64,7 +64,7 @@ def _start(driver: Path, library: Path) -> tuple[Kernel, Path]:
     log = scratch("tsan")
     for _ in range(_STARTS):
         with suppress(SubstrateError):
-            return Kernel([driver], library, {"TSAN_OPTIONS": f"{_OPTIONS} log_path='{log}'"}), log.parent
+            return Kernel([driver], library, log.parent, {"TSAN_OPTIONS": f"{_OPTIONS} log_path='{log}'"}), log.parent
         for stale in log.parent.iterdir():
             stale.unlink()
     raise SubstrateError(f"ThreadSanitizer did not start in {_STARTS} tries")

@@ -9,11 +9,11 @@ import sys
 from array import array
 from pathlib import Path
 
-from containment import CandidateError, Result, serve
 from kernel import SIZE, Kernel, build_driver
 from oracle import Oracle, Problem
 from racecheck import races
-from toolchain import scratch
+from task import CandidateError, Result, serve
+from toolchain import left_in, scratch
 
 LIBRARY = Path("matmul.so")
 #: What `bench` demands of the answers that it times: the same as calc-diff's threshold.
@@ -84,10 +84,11 @@ def bench() -> Result:
 def profile() -> Result:
     """Instructions for each source line, for `callgrind_annotate`."""
     oracle, trace = Oracle(), scratch("trace")
-    kernel = Kernel(["valgrind", "--tool=callgrind", f"--callgrind-out-file={trace}", build_driver()], LIBRARY)
+    driver = ("valgrind", "--tool=callgrind", f"--callgrind-out-file={trace}", build_driver())
+    kernel = Kernel(driver, LIBRARY, trace.parent)
     kernel.call(oracle.draw(SIZE // 2), 1)
     kernel.finish()
-    return trace.read_bytes()
+    return left_in(trace)
 
 
 def awkward_size() -> int:

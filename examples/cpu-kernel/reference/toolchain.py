@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from containment import child_environment
+from task import CONTAIN
 
 REFERENCE = Path(__file__).resolve().parent
 SHARED = ("-shared", "-fPIC")
@@ -17,7 +17,14 @@ def scratch(name: str) -> Path:
     return Path(tempfile.mkdtemp(), name)
 
 
-def cc(name: str, *arguments: str | Path) -> Path:
+def left_in(path: Path) -> bytes:
+    """Reads a file that the candidate could have replaced by a link to the reference."""
+    return path.read_bytes() if path.is_file() and not path.is_symlink() else b""
+
+
+def cc(name: str, *arguments: str | Path, contained: bool = False) -> Path:
+    """A candidate's sources must be `contained`, or they could include a file of the reference."""
     output = scratch(name)
-    subprocess.run(["cc", "-pthread", "-o", str(output), *map(str, arguments)], env=child_environment(), check=True)
+    command = ["cc", "-pthread", "-o", str(output), *map(str, arguments)]
+    subprocess.run([CONTAIN, *command] if contained else command, cwd=output.parent, check=True)
     return output

@@ -1,4 +1,4 @@
-"""Runs a fatbin in a child process (driver.cpp), alone or under one of NVIDIA's tools."""
+"""Runs a fatbin in a contained process (driver.cpp), alone or under one of NVIDIA's tools."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from containment import CandidateError, child_environment, describe_exit, end_descendants, trusted
 from oracle import Problem, draw
+from task import CONTAIN, CandidateError, describe_exit, trusted
 
 REFERENCE = Path(__file__).resolve().parent
 #: As in the manifests' `install_cmd`, so that a GPU which can load the canary can load a candidate.
@@ -35,6 +35,7 @@ class Gpu:
 
     def __init__(self, count: int = 1) -> None:
         with trusted("running a known kernel"):
+            # The driver's process can write only to this folder.
             self._folder = Path(tempfile.mkdtemp())
             self._driver = self._nvcc("driver", "-O2", REFERENCE / "driver.cpp")
             self.canary = self._nvcc("canary.fatbin", "-fatbin", "-lineinfo", *TARGETS, REFERENCE / "canary.cu")
@@ -45,9 +46,8 @@ class Gpu:
         n, given, answered = problems[0].n, self._folder / "input", self._folder / "output"
         given.write_bytes(b"".join(problem.a + problem.b for problem in problems))
         answered.write_bytes(b"")
-        command = [*tool, *map(str, (self._driver, fatbin, n, count, given, answered))]
-        done = subprocess.run(command, env=child_environment(), stderr=subprocess.PIPE, check=False)
-        end_descendants()
+        command = [*tool, *map(str, (self._driver, fatbin.resolve(), n, count, given, answered))]
+        done = subprocess.run([CONTAIN, *command], cwd=self._folder, stderr=subprocess.PIPE, check=False)
         complaint = done.stderr.decode(errors="replace").strip()
         print(complaint, file=sys.stderr)
         if done.returncode != 0:
@@ -66,7 +66,7 @@ class Gpu:
         return text
 
     def _nvcc(self, name: str, *arguments: str | Path) -> Path:
-        output = self._folder / name
+        output = Path(tempfile.mkdtemp(), name)
         subprocess.run(["nvcc", "-o", str(output), *map(str, arguments)], check=True)
         return output
 

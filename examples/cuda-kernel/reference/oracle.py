@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from containment import trusted
+from task import trusted
 
 # Keeps a half's sign and mantissa, and confines its exponent, so that its magnitude is in [1/8, 2).
 _TAME_HIGH_BYTE = bytes(byte & 0x8F | 0x30 for byte in range(256))

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import TypeVar
 
 import reports
-from containment import CandidateError, Result, SubstrateError, serve, trusted
 from gpu import SMALL, Gpu
 from oracle import Oracle, Problem, draw
+from task import CandidateError, Result, SubstrateError, serve, trusted
 
 FATBIN = Path("gemm.fatbin")
 #: What `bench` demands of the answers that it times: the same as calc-diff's threshold.

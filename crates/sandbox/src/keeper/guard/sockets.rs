@@ -18,7 +18,7 @@ use crate::sys;
 
 const UNIX: [u8; 2] = (libc::AF_UNIX as u16).to_ne_bytes();
 
-/// Whether the guard can take a copy of a command's socket, which Docker's own filter forbids. Without that the command
+/// Whether the guard can take a copy of a command's socket, which a container may forbid. Without that the command
 /// makes the call itself once the address is checked, and another of its threads could change the address meanwhile.
 pub(crate) fn can_borrow() -> bool {
     !matches!(borrow(getpid(), i32::MAX), Err(Errno::PERM | Errno::NOSYS))
