@@ -56,6 +56,16 @@ impl Rules {
         bytes
     }
 
+    /// A script to put in the program's place where that cannot be had. It runs nothing, and says why.
+    pub fn refusing_script(&self, why: &str) -> Vec<u8> {
+        let quoted = |text: &[u8]| {
+            let pieces: Vec<_> = text.split(|&byte| byte == b'\'').collect();
+            [b"'", &pieces.join(&b"'\\''"[..])[..], b"'"].concat()
+        };
+        let message = quoted(alloc::format!("$CRUCIBLE_CONTAIN {why}").as_bytes());
+        [b"#!/bin/sh\necho ", &message[..], b" >", &quoted(&self.refusal), b"\nexit 126\n"].concat()
+    }
+
     /// `None` unless the bytes are whole.
     pub fn parse(bytes: &[u8]) -> Option<Self> {
         let mut rules = Self::default();

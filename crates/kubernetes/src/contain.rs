@@ -24,21 +24,19 @@ pub(crate) fn program_path() -> String {
 
 /// `tree` is the candidate's folder, and `caches` are the folders of the home that a build keeps.
 pub(crate) fn files(architecture: &str, tree: &Path, caches: &[&str]) -> [File; 2] {
-    let refusal = format!("{SHARED}/out/{REFUSAL_NAME}");
+    let rules = Rules {
+        tree: tree.as_os_str().as_encoded_bytes().into(),
+        scratch: format!("{SHARED}/tmp").into(),
+        refusal: format!("{SHARED}/out/{REFUSAL_NAME}").into(),
+        hidden: vec![REFERENCE_DIR.into(), format!("{SHARED}/out").into()],
+        caches: caches.iter().map(|name| name.trim_end_matches('/').into()).collect(),
+        ..Rules::default()
+    };
     let own_architecture = if cfg!(target_arch = "x86_64") { "amd64" } else { "arm64" };
     let program = if architecture == own_architecture {
         PROGRAM.to_vec()
     } else {
-        let why = format!("$CRUCIBLE_CONTAIN is built for {own_architecture}, as the engine is, and this node is not");
-        format!("#!/bin/sh\necho '{why}' >{refusal}\nexit 126\n").into_bytes()
-    };
-    let rules = Rules {
-        tree: tree.as_os_str().as_encoded_bytes().into(),
-        scratch: format!("{SHARED}/tmp").into(),
-        refusal: refusal.into(),
-        hidden: vec![REFERENCE_DIR.into(), format!("{SHARED}/out").into()],
-        caches: caches.iter().map(|name| name.trim_end_matches('/').into()).collect(),
-        ..Rules::default()
+        rules.refusing_script(&format!("is built for {own_architecture}, as the engine is, and this node is not"))
     };
     [
         File { name: PROGRAM_NAME, mode: 0o755, content: program },

@@ -9,6 +9,7 @@ use crucible_contain::{PROGRAM, PROGRAM_NAME, REFUSAL_NAME, RULES_NAME, Rules};
 use crucible_sandbox::{Isolation, View};
 use crucible_trees::remove_all;
 use crucible_types::excerpt;
+use rustix::process::{Resource, getrlimit};
 
 use crate::grants::Kind;
 use crate::ground::Ground;
@@ -80,7 +81,9 @@ impl Installation {
         if !is_whole {
             remove_all(&self.dir)?;
             fs::create_dir_all(&self.dir)?;
-            fs::write(&program, PROGRAM)?;
+            let fits = getrlimit(Resource::Fsize).current.is_none_or(|most| most >= PROGRAM.len() as u64);
+            let content = if fits { PROGRAM } else { &rules.refusing_script("is larger than `ulimit -f` allows") };
+            fs::write(&program, content)?;
             fs::set_permissions(&program, Permissions::from_mode(0o755))?;
         }
         if was_safe && self.current.as_ref().is_some_and(|(known, view)| *known == rules && view.as_ref() == walls) {
