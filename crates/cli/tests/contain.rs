@@ -190,7 +190,7 @@ fn bytecode_that_a_build_writes_for_a_toolchain_reaches_no_task() {
 
 #[test]
 fn a_limit_on_file_sizes_that_excludes_the_program_is_not_the_candidates_fault() {
-    let project = project("\"$CRUCIBLE_CONTAIN\" true", |project| project.measure = "transport_retries = 0".into());
+    let project = project("\"$CRUCIBLE_CONTAIN\" true", |project| project.profile = "transport_retries = 0".into());
     let mut limited = project.program("sh");
     limited.args(["-c", "ulimit -f 64; exec \"$0\" measure --json"]).arg(project.program(kit::BINARY).get_program());
     let done = limited.output().unwrap();
