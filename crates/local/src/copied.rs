@@ -28,7 +28,7 @@ use crate::site::Paths;
 
 /// In a build's folder, a slot and a stage alike.
 const TREE: &str = "tree";
-const HOME: &str = "home";
+pub(crate) const HOME: &str = "home";
 /// Each open mirror takes a file descriptor.
 const MAX_OPEN_MIRRORS: usize = 8;
 
@@ -113,7 +113,7 @@ impl Copies {
         self.recycler.lay(&built.dir.join(HOME), &self.dir.join(HOME)).map(|()| tree)
     }
 
-    /// What a task sees, and its `$REFERENCE_DIR`. The reference is a copy too, since its modes are not guarded.
+    /// What a task sees, and its `$REFERENCE_DIR`. The reference is a copy too, since its modes may not be guarded.
     pub(crate) fn for_task(
         &mut self,
         scene: &Scene,

@@ -3,15 +3,15 @@
 use std::path::Path;
 use std::{fs, io};
 
-use rustix::process::{WaitOptions, waitpid};
+use crucible_contain::signals;
 
-use crate::command::Isolation;
+use crate::command::{Isolation, Kernel};
 use crate::error::Doing;
-use crate::keeper::{Namespaces, mount};
+use crate::keeper::{Namespaces, guard, mount};
 use crate::sys;
 
 /// Fails with the reason if the isolation is not to be had.
-pub fn probe(isolation: Isolation) -> io::Result<()> {
+pub fn probe(isolation: Isolation, landlock_cap: Option<u8>) -> io::Result<()> {
     match isolation {
         Isolation::Namespaces => {
             // Making a network namespace costs more than all the rest, so only its quota is looked at.
@@ -23,7 +23,7 @@ pub fn probe(isolation: Isolation) -> io::Result<()> {
                 mount::special("proc", Path::new("/proc"), c"")
             })
         }
-        Isolation::Landlock => sys::landlock_abi().doing("use Landlock").map(drop),
+        Isolation::Landlock => sys::landlock_abi(landlock_cap).doing("use Landlock").map(drop),
         Isolation::None => Ok(()),
     }
 }
@@ -49,31 +49,35 @@ pub fn can_overlay(dir: &Path) -> io::Result<bool> {
 
 fn in_namespaces(body: impl Fn() -> io::Result<()>) -> io::Result<()> {
     let namespaces = Namespaces::choose();
-    let (pid, result) =
-        sys::vfork(namespaces.flags(), || namespaces.settle().and_then(|()| body())).doing("make namespaces")?;
-    // It fails only if `SIGCHLD` is ignored, and then there is nothing to reap.
-    _ = rustix::io::retry_on_intr(|| waitpid(Some(pid), WaitOptions::empty()));
+    let result =
+        sys::in_a_process(namespaces.flags(), || namespaces.settle().and_then(|()| body())).doing("make namespaces")?;
     result.unwrap_or_else(|| Err(io::Error::other("the trial process was killed")))
 }
 
 /// What the isolation leaves open on this kernel, of the things that namespaces guard.
-pub fn unguarded(isolation: Isolation) -> Vec<&'static str> {
+pub fn unguarded(isolation: Isolation, kernel: Kernel) -> Vec<&'static str> {
     match isolation {
         Isolation::Namespaces => Vec::new(),
         Isolation::None => vec!["every file of the user", "the network", "other processes"],
         Isolation::Landlock => {
-            let abi = sys::landlock_abi().unwrap_or(0);
+            let abi = sys::landlock_abi(kernel.landlock_cap).unwrap_or(0);
+            let unless_guarded = |from| if kernel.is_guarded { 0 } else { from };
+            let sockets = match kernel.is_guarded {
+                true if guard::can_borrow() => "datagrams to Unix sockets",
+                true => "datagrams to Unix sockets, and connections that race the check",
+                false => "Unix sockets",
+            };
             let until = [
-                (i64::MAX, "file modes and times"),
+                (unless_guarded(u8::MAX), "file modes and times"),
                 (3, "truncating files"),
-                (i64::MAX, "the shared /dev/shm and System V IPC"),
-                (i64::MAX, "the user's terminals"),
+                (u8::MAX, "the shared /dev/shm and System V IPC"),
+                (u8::MAX, "the user's terminals"),
                 (4, "outgoing TCP"),
-                (i64::MAX, "listening for TCP"),
-                (i64::MAX, "TCP to high ports from jobs with GPUs"),
+                (u8::MAX, "listening for TCP"),
+                (u8::MAX, "TCP to high ports from jobs with GPUs"),
                 (10, "UDP"),
-                (9, "Unix sockets"),
-                (6, "signals"),
+                (guard::SOCKETS_FROM, sockets),
+                (unless_guarded(signals::SCOPED_FROM), "signals"),
             ];
             until.into_iter().filter(|(guarded_from, _)| abi < *guarded_from).map(|(_, what)| what).collect()
         }

@@ -11,7 +11,7 @@ use std::process::{Child, Command};
 use std::ptr::{null, null_mut};
 
 use rustix::fs::{Mode, OFlags};
-use rustix::process::Pid;
+use rustix::process::{Pid, WaitOptions, waitpid};
 
 fn checked(result: impl Into<i64>) -> io::Result<i64> {
     Some(result.into()).filter(|&result| result >= 0).ok_or_else(io::Error::last_os_error)
@@ -55,7 +55,15 @@ pub(crate) fn vfork<T>(namespaces: c_int, mut body: impl FnMut() -> T) -> io::Re
     Ok((Pid::from_raw(pid as i32).ok_or(io::ErrorKind::InvalidData)?, result))
 }
 
-/// Returns the child's id in the parent, and `None` in the child. Only for the keeper, which has one thread.
+/// Runs `body` in a process that lives for a moment. `None` if that was killed.
+pub(crate) fn in_a_process<T>(namespaces: c_int, body: impl FnMut() -> T) -> io::Result<Option<T>> {
+    let (pid, result) = vfork(namespaces, body)?;
+    // It fails only if `SIGCHLD` is ignored, and then there is nothing to reap.
+    _ = rustix::io::retry_on_intr(|| waitpid(Some(pid), WaitOptions::empty()));
+    Ok(result)
+}
+
+/// Returns the child's id in the parent, and `None` in the child. Only for a keeper that has one thread.
 pub(crate) fn fork() -> io::Result<Option<Pid>> {
     // SAFETY: with a single thread, no lock can be held in the copy.
     checked(unsafe { libc::fork() }).map(|pid| Pid::from_raw(pid as i32))
@@ -183,6 +191,12 @@ pub(crate) fn raise_loopback(socket: BorrowedFd) -> io::Result<()> {
     checked(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &raw const request) }).map(drop)
 }
 
+/// Connects to an address of any family, given as its bytes.
+pub(crate) fn connect(socket: BorrowedFd, address: &[u8]) -> io::Result<()> {
+    // SAFETY: the kernel copies that many bytes, and needs no alignment.
+    checked(unsafe { libc::connect(socket.as_raw_fd(), address.as_ptr().cast(), address.len() as _) }).map(drop)
+}
+
 /// A pseudo-terminal: its master, which never blocks, and its other side.
 pub(crate) fn new_terminal() -> io::Result<(OwnedFd, OwnedFd)> {
     let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
@@ -195,11 +209,15 @@ pub(crate) fn new_terminal() -> io::Result<(OwnedFd, OwnedFd)> {
     }
 }
 
-/// The version of Landlock that the kernel enforces.
-pub(crate) fn landlock_abi() -> io::Result<i64> {
+/// The version of Landlock that the kernel enforces, or `cap` if that is older.
+pub(crate) fn landlock_abi(cap: Option<u8>) -> io::Result<u8> {
     const VERSION: u32 = 1;
     // SAFETY: with this flag the call takes no attributes and makes no descriptor.
-    checked(unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, null::<c_void>(), 0usize, VERSION) })
+    let abi = checked(unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, null::<c_void>(), 0usize, VERSION) })?;
+    match abi.min(cap.unwrap_or(u8::MAX).into()) {
+        0 => Err(io::Error::from_raw_os_error(libc::EOPNOTSUPP)),
+        abi => Ok(abi as u8),
+    }
 }
 
 /// Puts this process under a ruleset. Unlike the `landlock` crate's call, it leaves the ruleset for the next process.
