@@ -41,6 +41,8 @@ function domain(site: Site): { open: (gate: string) => void } {
       name = "bench"
       job = "oracle"
       depends_on = ["verify"]
+      exact = true
+      exclusive = false
       direction = "lower"
       [[measure.task]]
       name = "profile"

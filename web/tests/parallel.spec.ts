@@ -32,6 +32,7 @@ test("a parallel run shows each turn, then each case and pair of a rebased candi
       name = "speed"
       job = "oracle"
       direction = "lower"
+      exclusive = false
       cases = ["small", "large"]`,
   });
   await page.goto((await site.serve()).link);

@@ -23,7 +23,11 @@ export function Heading({ run, detail }: Props) {
       <h1>
         {candidateName(run.name, candidate.name)} <Badge status={candidate.standing} />
         {detail.rebased && (
-          <span class="tag" title="The incumbent moved during its turn, so its change was merged onto the new one.">
+          <span
+            class="tag"
+            data-tone="plain"
+            title="The incumbent moved during its turn, so its change was merged onto the new one."
+          >
             rebased
           </span>
         )}

@@ -23,6 +23,12 @@ function byCandidate(active: Job[]): [string, Job[]][] {
   return [...groups].sort(([a], [b]) => a.localeCompare(b, "en", { numeric: true }));
 }
 
+function progress({ state, attempt, note }: Job): string {
+  const words = `${wordFor(state)}${attempt > 1 ? `, attempt ${attempt}` : ""}`;
+  // A reason may itself start with "waiting".
+  return note.startsWith(words) ? note : [words, note].filter(Boolean).join(": ");
+}
+
 export function Now({ run, active, queued }: { run: Run; active: Job[]; queued: string[] }) {
   const list = useRef<HTMLUListElement>(null);
   // The list never shrinks, so that the grid below does not jump with every job.
@@ -91,9 +97,7 @@ function Group({ run, name, jobs, places }: { run: string; name: string; jobs: J
             {ROLES[job.role]}
           </b>
           <span class="clip" title={job.note}>
-            {wordFor(job.state)}
-            {job.attempt > 1 && `, attempt ${job.attempt}`}
-            {job.note && `: ${job.note}`}
+            {progress(job)}
           </span>
           {job.since !== null && (
             <span class="quiet elapsed">
