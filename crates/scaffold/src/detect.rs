@@ -1,131 +1,158 @@
-//! Sees what kind of project this is, and plans its build and its tests.
+//! Sees what kind of project this is, and how it is built and tested.
 
 use serde_json::Value;
 
 use crate::machine::Machine;
-use crate::plan::{Kind, Plan};
+use crate::plan::Kind;
 use crate::project::Project;
-use crate::python;
+use crate::recipe::{Command, Recipe, contained};
+use crate::render::shell_word;
+use crate::{benchmarks, python};
 
 /// Where both are there, a language's own tool comes before Make, which usually wraps it.
-pub(crate) fn plan(project: &Project, machine: &Machine) -> Plan {
-    let plan = cargo(project)
+pub(crate) fn recipe(project: &Project, machine: &Machine) -> Recipe {
+    let recipe = cargo(project)
         .or_else(|| go(project))
-        .or_else(|| python::is_package(project).then(|| python::plan(project, machine)))
+        .or_else(|| python::is_package(project).then(|| python::recipe(project, machine)))
         .or_else(|| cmake(project, machine))
         .or_else(|| npm(project))
         .or_else(|| make(project, machine))
-        .or_else(|| python::is_scripts(project).then(|| python::plan(project, machine)));
-    let mut plan = plan.unwrap_or_default();
-    // A word in quotes is known only when the harness runs.
-    if let Some(tool) = plan.tools.iter().find(|tool| !tool.starts_with('"') && !machine.has(tool)) {
-        plan.to_do.push(format!("Install {tool}: it is not on the PATH."));
+        .or_else(|| python::is_scripts(project).then(|| python::recipe(project, machine)));
+    let mut recipe = recipe.unwrap_or_default();
+    // Python's tools may lie in an environment that is not on the PATH.
+    if recipe.kind != Kind::Python
+        && let Some(tool) = recipe.tools.iter().find(|tool| !machine.has(tool))
+    {
+        recipe.to_do.push(format!("Install {tool}: it is not on the PATH."));
     }
-    if plan.test.is_none() {
-        plan.frozen.push("test.sh".into());
+    if recipe.test.is_none() {
+        recipe.frozen.push("test.sh".into());
     }
-    plan.frozen.extend(project.test_paths().map(str::to_owned));
-    plan.frozen.sort();
-    plan.frozen.dedup();
-    plan
+    recipe.frozen.extend(project.test_paths().map(str::to_owned));
+    recipe.frozen.sort();
+    recipe.frozen.dedup();
+    recipe
 }
 
-fn cargo(project: &Project) -> Option<Plan> {
+const FETCH_CRATES: &str = r#"cargo fetch --target "$(rustc -vV | sed -n 's/^host: //p')""#;
+
+fn cargo(project: &Project) -> Option<Recipe> {
     project.has("Cargo.toml").then(|| {
-        let mut frozen = project.existing(&["Cargo.lock", "rust-toolchain", "rust-toolchain.toml"]);
-        frozen.extend(project.named(|name| name == "Cargo.toml").chain([".cargo", "build.rs"]).map(str::to_owned));
-        let test = "cargo test --release --workspace --offline";
+        let mut frozen = project.existing(&["Cargo.lock"]);
+        let settings = [".cargo", "build.rs", "rust-toolchain", "rust-toolchain.toml"];
+        frozen.extend(project.named(|name| name == "Cargo.toml").chain(settings).map(str::to_owned));
+        let test = "cargo test --release --workspace --offline --no-fail-fast";
         // Unit tests lie in the source, where an agent could shorten them.
         let is_integration_test = |path: &str| {
             path.strip_prefix("tests/").is_some_and(|name| !name.contains('/') || name.ends_with("/main.rs"))
         };
         let has_integration_tests = project.named(|name| name.ends_with(".rs")).any(is_integration_test);
-        Plan {
+        // Either leaves out the doc tests, whose time is the compiler's.
+        let timed_tests = format!("{test} {}", if has_integration_tests { "--test '*'" } else { "--tests" });
+        let bench = "cargo bench --workspace --offline";
+        let criterion =
+            format!(r#"{bench} --bench "$1" -- --noplot --warm-up-time 0.3 --measurement-time 1 --nresamples 2000"#);
+        let criterion = Command::new(criterion, "criterion").for_cases(benchmarks::criterion(project));
+        let mut compile = format!("{test} --no-run");
+        if let Some(criterion) = &criterion {
+            let targets =
+                criterion.cases.iter().map(|target| format!(" && {bench} --no-run --bench {}", shell_word(target)));
+            compile.extend(targets);
+        }
+        Recipe {
             kind: Kind::Cargo,
             tools: vec!["cargo"],
-            build: Some("cargo test --release --workspace --no-run".into()),
+            // A contained command's downloads end with it. Fetching runs none of the candidate's code.
+            build: Some(format!("{FETCH_CRATES} && {}", contained(&compile))),
             downloads: true,
             cache: vec!["target"],
-            test: Some(test.into()),
-            // Either leaves out the doc tests, whose time is the compiler's.
-            bench: Some(format!("{test} {}", if has_integration_tests { "--test '*'" } else { "--tests" })),
+            test: Some(Command::new(test, "cargo")),
+            bench: criterion.or(Some(Command::new(timed_tests, "cargo"))),
             frozen,
-            ..Plan::default()
+            ..Recipe::default()
         }
     })
 }
 
-fn go(project: &Project) -> Option<Plan> {
+fn go(project: &Project) -> Option<Recipe> {
     project.has("go.mod").then(|| {
-        let tests: Vec<&str> = project.named(|name| name.ends_with("_test.go")).collect();
-        let has_benchmarks = tests.iter().any(|path| project.text(path).contains("\nfunc Benchmark"));
-        Plan {
+        let has_tests = project.named(|name| name.ends_with("_test.go")).next().is_some();
+        // Go has to write to its cache in every task, and a contained command's home starts empty.
+        let cache = r#"export GOCACHE="$PWD/.go-cache";"#;
+        let compile = contained(&format!("{cache} go build ./... && go test -exec true ./..."));
+        let downloads = project.has("go.sum") && !project.has("vendor");
+        let bench = format!(r#"{cache} go test -run '^$' -bench "^${{1##*:}}\$" -benchtime 300ms "./${{1%:*}}""#);
+        let mut frozen = project.existing(&["go.mod", "go.sum"]);
+        frozen.push("go.work".into());
+        Recipe {
             kind: Kind::Go,
             tools: vec!["go"],
-            build: Some("go build ./... && go test -exec true ./...".into()),
-            downloads: project.has("go.sum") && !project.has("vendor"),
-            cache: vec!["~/.cache/go-build"],
-            test: (!tests.is_empty()).then(|| "go test -count=1 ./...".into()),
-            // By default a benchmark runs for a fixed time, however fast it is.
-            bench: has_benchmarks.then(|| "go test -run '^$' -bench . -benchtime 100x ./...".into()),
-            frozen: project.existing(&["go.mod", "go.sum"]),
-            ..Plan::default()
+            // A contained command's downloads end with it. Downloading runs none of the candidate's code.
+            build: Some(if downloads { format!("go mod download && {compile}") } else { compile }),
+            downloads,
+            cache: vec![".go-cache"],
+            test: has_tests.then(|| Command::new(format!("{cache} go test -v -count=1 ./..."), "go")),
+            bench: Command::new(bench, "go-bench").for_cases(benchmarks::go(project)),
+            frozen,
+            ..Recipe::default()
         }
     })
 }
 
-fn cmake(project: &Project, machine: &Machine) -> Option<Plan> {
+fn cmake(project: &Project, machine: &Machine) -> Option<Recipe> {
     project.has("CMakeLists.txt").then(|| {
         let lists = project.named(|name| name == "CMakeLists.txt" || name.ends_with(".cmake"));
         let frozen: Vec<String> = lists.map(str::to_owned).collect();
         let text = frozen.iter().map(|path| project.text(path)).collect::<String>().to_lowercase();
         let ccache = machine.has("ccache");
         let launchers = if ccache { " -DCMAKE_C_COMPILER_LAUNCHER=ccache -DCMAKE_CXX_COMPILER_LAUNCHER=ccache" } else { "" };
-        Plan {
+        Recipe {
             kind: Kind::CMake,
             tools: vec!["cmake"],
-            build: Some(format!(
+            build: Some(contained(&format!(
                 "cmake -S . -B build-crucible -DCMAKE_BUILD_TYPE=Release{launchers} && cmake --build build-crucible --parallel \"$(nproc)\""
-            )),
+            ))),
             downloads: text.contains("fetchcontent") || text.contains("externalproject"),
             cache: if ccache { vec![CCACHE_FOLDER] } else { Vec::new() },
             test: (text.contains("enable_testing") || text.contains("include(ctest"))
-                .then(|| "ctest --test-dir build-crucible --output-on-failure --no-tests=error".into()),
+                .then(|| Command::new("ctest --test-dir build-crucible --output-on-failure --no-tests=error", "ctest")),
             frozen,
-            ..Plan::default()
+            ..Recipe::default()
         }
     })
 }
 
 const CCACHE_FOLDER: &str = "~/.cache/ccache";
 
-fn npm(project: &Project) -> Option<Plan> {
+fn npm(project: &Project) -> Option<Recipe> {
     project.has("package.json").then(|| {
         let package: Value = serde_json::from_str(&project.text("package.json")).unwrap_or_default();
         // The test script that `npm init` writes only fails.
         let script = |name: &str| {
             let command = package["scripts"][name].as_str();
-            command.filter(|command| !command.contains("no test specified")).map(|_| format!("npm run {name}"))
+            command
+                .filter(|command| !command.contains("no test specified"))
+                .map(|_| Command::new(format!("npm run {name}"), "status"))
         };
         // A frozen file goes into a run's baseline even if git ignores it, and an agent could read a login there.
         let settings =
             Some(".npmrc").filter(|file| !["_auth", "_password"].iter().any(|key| project.text(file).contains(key)));
         let install = if project.has("package-lock.json") { "npm ci" } else { "npm install" };
-        Plan {
+        Recipe {
             kind: Kind::Npm,
             tools: vec!["npm"],
-            build: Some(format!("{install} --no-audit --no-fund && npm run build --if-present")),
+            build: Some(contained(&format!("{install} --no-audit --no-fund && npm run build --if-present"))),
             downloads: true,
             cache: vec!["~/.npm"],
             test: script("test"),
             bench: script("bench").or_else(|| script("benchmark")),
             frozen: ["package-lock.json", "package.json"].into_iter().chain(settings).map(str::to_owned).collect(),
-            ..Plan::default()
+            ..Recipe::default()
         }
     })
 }
 
-fn make(project: &Project, machine: &Machine) -> Option<Plan> {
+fn make(project: &Project, machine: &Machine) -> Option<Recipe> {
     // In the order that Make tries them. All are frozen, or a new one could take the place of the real one.
     const MAKEFILES: [&str; 3] = ["GNUmakefile", "makefile", "Makefile"];
     let text = project.text(project.existing(&MAKEFILES).first()?);
@@ -133,20 +160,21 @@ fn make(project: &Project, machine: &Machine) -> Option<Plan> {
     let rules =
         rules.filter(|(targets, rest)| !targets.contains('=') && !rest.trim_start_matches(':').starts_with('='));
     let targets: Vec<&str> = rules.flat_map(|(targets, _)| targets.split_whitespace()).collect();
-    let first_of =
-        |names: [&str; 2]| names.iter().find(|name| targets.contains(name)).map(|name| format!("make {name}"));
+    let first_of = |names: [&str; 2]| {
+        names.iter().find(|name| targets.contains(name)).map(|name| Command::new(format!("make {name}"), "status"))
+    };
     // A Makefile that picks its own compiler is left to it.
     let ccache = machine.has("ccache") && !text.lines().any(|line| line.starts_with("CC") || line.starts_with("CXX"));
     let compilers = if ccache { "CC='ccache cc' CXX='ccache c++' " } else { "" };
-    Some(Plan {
+    Some(Recipe {
         kind: Kind::Make,
         tools: vec!["make"],
         // Object files that git does not ignore are part of the candidate, and would pass for up to date.
-        build: Some(format!("{compilers}make --always-make")),
+        build: Some(contained(&format!("{compilers}make --always-make"))),
         cache: if ccache { vec![CCACHE_FOLDER] } else { Vec::new() },
         test: first_of(["test", "check"]),
         bench: first_of(["bench", "benchmark"]),
         frozen: MAKEFILES.map(str::to_owned).into(),
-        ..Plan::default()
+        ..Recipe::default()
     })
 }

@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use crucible_manifest::{MANIFEST_FILE, PROFILE_FILE};
 
 use crate::machine::Machine;
-use crate::plan::Plan;
+use crate::plan::{HARNESS, Plan};
 use crate::project::Project;
 use crate::report::Report;
-use crate::{detect, render};
+use crate::{evaluator, ordinary, render, torch};
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot write {}: {cause}", path.display())]
@@ -25,17 +25,19 @@ pub fn init(dir: &Path, machine: &Machine) -> Result<Report, Error> {
         .and_then(|()| dir.canonicalize())
         .map_err(|cause| Error { path: dir.to_owned(), cause })?;
     let project = Project::survey(dir);
-    let plan = detect::plan(&project, machine);
+    let reference = reference_folder(&project);
+    let plan = torch::plan(&project, machine)
+        .or_else(|| evaluator::plan(&project, machine, &reference))
+        .unwrap_or_else(|| ordinary::plan(&project, machine));
     let mut report = Report { kind: plan.kind, written: Vec::new(), left_alone: Vec::new(), advice: Vec::new() };
 
-    let reference = reference_folder(&project);
     let agent = ["claude", "codex"].into_iter().find(|program| machine.has(program));
     let mut files = vec![(PathBuf::from(PROFILE_FILE), render::profile(&plan, machine))];
     // A new reference folder would change every digest of a manifest that never asked for one.
     if project.dir.join(MANIFEST_FILE).symlink_metadata().is_err() {
-        files.push((Path::new(&reference).join("contain.sh"), render::CONTAIN.to_owned()));
-        files.push((Path::new(&reference).join("run.sh"), render::harness(&plan)));
-        report.advice = advice(&plan, &reference, agent.is_some());
+        files.extend(plan.reference.iter().map(|(name, text)| (Path::new(&reference).join(name), text.clone())));
+        files.extend(plan.candidate.iter().map(|(name, text)| (PathBuf::from(name), text.clone())));
+        report.advice = advice(&plan, machine, agent.is_some());
     }
     // Last, so that a second call finishes what an interrupted one began.
     files.push((MANIFEST_FILE.into(), render::manifest(&plan, &reference, agent.unwrap_or("claude"))));
@@ -56,22 +58,18 @@ fn reference_folder(project: &Project) -> String {
     let mut name = "reference".to_owned();
     let is_empty = |path: PathBuf| path.read_dir().is_ok_and(|mut entries| entries.next().is_none());
     let is_free = |name: &str| project.dir.join(name).symlink_metadata().is_err() || is_empty(project.dir.join(name));
-    while !is_free(&name) && !project.has(&format!("{name}/contain.sh")) {
+    let is_ours = |name: &str| project.text(&format!("{name}/{}", HARNESS.0)) == HARNESS.1;
+    while !is_free(&name) && !is_ours(&name) {
         name.insert_str(0, "crucible-");
     }
     name
 }
 
-fn advice(plan: &Plan, reference: &str, has_agent: bool) -> Vec<String> {
-    let mut advice = plan.to_do.clone();
-    if plan.test.is_none() {
-        advice.push(format!("No tests were found. Write a test.sh, or name their command in {reference}/run.sh."));
+fn advice(plan: &Plan, machine: &Machine, has_agent: bool) -> Vec<String> {
+    let mut advice = plan.advice.clone();
+    if !machine.has("python3") {
+        advice.push("Install python3, 3.8 or later: the harness needs it, and it is not on the PATH.".into());
     }
-    let score = plan.timed().map_or_else(
-        || "the size of the files".into(),
-        |command| format!("the time of `{}`", command.replace("\"$python\"", "python")),
-    );
-    advice.push(format!("The score is {score}. Put the work that you care about under `bench` in {reference}/run.sh."));
     if !has_agent {
         advice.push(format!(
             "For `crucible run`, install claude or codex, or name your own agent under [agent] in {MANIFEST_FILE}."

@@ -10,6 +10,8 @@ const CAPABLE_TOOLS: [&str; 6] = ["compute-sanitizer", "ncu", "nsys", "nvcc", "p
 #[derive(Clone, Debug, Default)]
 pub struct Machine {
     pub gpus: u32,
+    /// The compute capability of each kind of NVIDIA GPU here, such as `9.0`.
+    pub cuda_architectures: Vec<String>,
     /// `$PATH`, where tools are looked for.
     pub path: OsString,
     /// `$VIRTUAL_ENV`.

@@ -1,9 +1,17 @@
-//! How one project is built, tested and scored.
+//! The judge that `init` is about to write.
 
 use std::fmt;
 
+/// The file of every harness that contains the candidate and writes the result.
+pub(crate) const HARNESS: (&str, &str) = ("harness.py", include_str!("../templates/common/harness.py"));
+pub(crate) const SHELL: (&str, &str) = ("shell.py", include_str!("../templates/common/shell.py"));
+/// Starts the judge with nothing of the candidate's on its path.
+pub(crate) const RUN_TASK: &str = r#"exec python3 -ESB "$REFERENCE_DIR/run_task.py""#;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Kind {
+    Torch,
+    Evaluator,
     Cargo,
     Go,
     Python,
@@ -18,33 +26,43 @@ pub enum Kind {
 #[derive(Default)]
 pub(crate) struct Plan {
     pub(crate) kind: Kind,
-    /// Shell words for the programs without which no task can run.
-    pub(crate) tools: Vec<&'static str>,
-    /// Shell lines that every task starts with.
-    pub(crate) setup: String,
-    pub(crate) build: Option<String>,
-    pub(crate) downloads: bool,
-    pub(crate) cache: Vec<&'static str>,
-    pub(crate) test: Option<String>,
-    /// What to time, where there is something better than `test`.
-    pub(crate) bench: Option<String>,
-    /// Files that say how to build and test, and so belong to the judge.
+    pub(crate) objective: &'static str,
+    pub(crate) goal: String,
     pub(crate) frozen: Vec<String>,
+    /// The manifest's build, jobs and tasks. It starts inside the table `[measure]`.
+    pub(crate) graph: String,
+    pub(crate) controls: Vec<Control>,
+    /// The name and text of each file for the reference folder.
+    pub(crate) reference: Vec<(&'static str, String)>,
+    /// The name and text of each file to add to the candidate.
+    pub(crate) candidate: Vec<(&'static str, String)>,
     pub(crate) readable: Vec<String>,
-    /// What the user has to see to before the first reading can pass.
-    pub(crate) to_do: Vec<String>,
+    /// What the user should know or see to, a sentence or two each.
+    pub(crate) advice: Vec<String>,
+}
+
+pub(crate) struct Control {
+    pub(crate) name: &'static str,
+    pub(crate) cmd: String,
+    pub(crate) expect: &'static str,
 }
 
 impl Plan {
-    /// The command whose time is the score. Without one, the score is the candidate's size.
-    pub(crate) fn timed(&self) -> Option<&str> {
-        self.bench.as_deref().or(self.test.as_deref())
+    pub(crate) fn add_to_reference(&mut self, files: &[(&'static str, &str)]) {
+        self.reference.extend(files.iter().map(|&(name, text)| (name, text.to_owned())));
+    }
+
+    /// The files of the reference so far. Those added later, such as the controls, can change without repeating a task.
+    pub(crate) fn reference_names(&self) -> Vec<&'static str> {
+        self.reference.iter().map(|&(name, _)| name).collect()
     }
 }
 
 impl fmt::Display for Kind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
+            Self::Torch => "a PyTorch problem in KernelBench's form",
+            Self::Evaluator => "an evaluator in OpenEvolve's form",
             Self::Cargo => "a Cargo project",
             Self::Go => "a Go module",
             Self::Python => "a Python project",

@@ -51,6 +51,11 @@ impl Project {
         self.files.iter().map(String::as_str).filter(move |path| accept(file_name(path)))
     }
 
+    /// The files that lie in no folder.
+    pub(crate) fn top_files(&self) -> impl Iterator<Item = &str> {
+        self.files.iter().map(String::as_str).filter(|path| !path.contains('/'))
+    }
+
     /// Folders of tests, and test files that lie among the source.
     pub(crate) fn test_paths(&self) -> impl Iterator<Item = &str> {
         self.files.iter().filter_map(|path| {

@@ -31,6 +31,7 @@ impl fmt::Display for Report {
         writeln!(f, "\nNext:")?;
         writeln!(f, "  crucible check               shows the graph")?;
         writeln!(f, "  crucible measure             judges this folder as it is")?;
+        writeln!(f, "  crucible audit               tries to fool the judge")?;
         write!(f, "  crucible run --iterations 5  lets an agent improve it")
     }
 }

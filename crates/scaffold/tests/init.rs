@@ -1,4 +1,4 @@
-//! `init` on small real projects, whose build and harness are then run as a job would run them.
+//! What `init` writes for small projects. The Python tests beside this file have the real binary judge them.
 
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
@@ -7,7 +7,6 @@ use std::process::{Command, Output};
 
 use crucible_manifest::{Backend, Manifest, Profile};
 use crucible_scaffold::{Kind, Machine, Report, init};
-use crucible_types::Direction;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -52,7 +51,7 @@ impl Project {
 
     fn manifest(&self) -> Manifest {
         let manifest = Manifest::load(&self.dir.join("crucible.toml")).unwrap();
-        assert_eq!((&manifest.warnings[..], manifest.judge.direction), (&[][..], Some(Direction::Lower)));
+        assert!(manifest.warnings.is_empty(), "{:?}", manifest.warnings);
         manifest
     }
 
@@ -64,46 +63,44 @@ impl Project {
         self.manifest().judge.frozen.iter().any(|frozen| Path::new(path).starts_with(frozen))
     }
 
-    /// Runs `script` under a process that adopts its orphans, as every job is. Otherwise the harnesses of tests that
-    /// run side by side would share one, and end each other's.
     fn sh(&self, script: &str) -> Command {
-        let adopt = "import ctypes, os, sys; ctypes.CDLL(None).prctl(36, 1, 0, 0, 0); os.execvp('sh', sys.argv[1:])";
-        let mut command = Command::new("python3");
-        command.args(["-c", adopt, "sh", "-c", &format!("{script}\nexit")]).current_dir(&self.dir);
-        command.env_remove("CARGO_TARGET_DIR").env("PYTHONDONTWRITEBYTECODE", "1");
+        let mut command = Command::new("sh");
+        command.args(["-c", script]).current_dir(&self.dir);
         command
     }
 
+    /// Runs the job of that name as its task. Only the binary can contain a command, so here it is merely started.
     fn run_task(&self, task: &str) -> Output {
+        let contain = self.outside.path().join("contain");
+        if !contain.exists() {
+            // A file that this process had open for writing could be busy, in a child that another test is starting.
+            let script = "#!/bin/sh\nwhile [ \"$1\" = --read ]; do shift 2; done\nexec \"$@\"";
+            let mut write = self.sh(r#"printf %s "$TEXT" > "$FILE" && chmod +x "$FILE""#);
+            assert!(write.env("TEXT", script).env("FILE", &contain).status().unwrap().success());
+        }
         let manifest = self.manifest();
-        let mut job = self.sh(&manifest.templates.job["harness"].command);
-        job.env("CRUCIBLE_TASK", task).env("REFERENCE_DIR", manifest.reference_dir.unwrap());
+        let template = &manifest.templates.job[task];
+        let mut job = self.sh(&template.command);
+        job.envs(&template.env).env("CRUCIBLE_CONTAIN", contain).env("PYTHONDONTWRITEBYTECODE", "1");
+        job.env("CRUCIBLE_TASK", task).env("REFERENCE_DIR", manifest.reference_dir.as_ref().unwrap());
         job.env("OUT", self.outside.path().join("out")).output().unwrap()
     }
 
     fn task(&self, task: &str) -> Value {
         let ran = self.run_task(task);
         assert!(ran.status.success(), "{ran:?}");
-        println!("{}{}", String::from_utf8_lossy(&ran.stdout), String::from_utf8_lossy(&ran.stderr));
         serde_json::from_slice(&fs::read(self.outside.path().join("out")).unwrap()).unwrap()
-    }
-
-    fn build(&self) {
-        if let Some(command) = self.manifest().templates.build.install_cmd {
-            let built = self.sh(&command).output().unwrap();
-            assert!(built.status.success(), "{built:?}");
-        }
     }
 
     /// The graph passes and scores the project as it is, and fails it once the 42 in `source` is a 41.
     fn assert_judged(&self, source: &str) {
-        self.build();
-        assert_eq!(self.task("test"), json!({"pass": true}));
+        assert_eq!(self.task("test")["pass"], true);
         assert!(self.task("bench")["metric"].as_f64().unwrap() > 0.0);
         assert!(!self.freezes(source));
-        self.write(source, &self.read(source).replace("42", "41 "));
-        self.build();
-        assert_eq!((&self.task("test")["pass"], &self.task("bench")["pass"]), (&json!(false), &json!(false)));
+        self.write(source, &self.read(source).replace("42", "41"));
+        let failed = self.task("test");
+        assert!(failed["note"].as_str().unwrap().contains("T.test failed: AssertionError: 41 != 42"), "{failed}");
+        assert_eq!((&failed["pass"], &self.task("bench")["pass"]), (&json!(false), &json!(false)));
     }
 }
 
@@ -112,10 +109,7 @@ fn an_empty_folder_gets_a_graph_that_passes() {
     let project = Project::with(&[]);
     let report = project.init(&[]);
     assert_eq!(report.kind, Kind::Plain);
-    assert_eq!(
-        report.written,
-        ["crucible.profile.toml", "reference/contain.sh", "reference/run.sh", "crucible.toml"].map(Path::new)
-    );
+    assert_eq!(report.written.last().unwrap(), Path::new("crucible.toml"));
     assert!(report.to_string().contains("No tests were found"));
     assert_eq!(project.profile().caps, ["any"]);
     assert_eq!(project.task("test")["pass"], true);
@@ -123,8 +117,7 @@ fn an_empty_folder_gets_a_graph_that_passes() {
     let size = project.task("bench")["metric"].as_u64().unwrap();
     project.write("test.sh", "exit 3");
     assert_eq!(project.task("bench")["metric"], size + 6);
-    assert_eq!(project.task("test"), json!({"pass": false, "note": "the tests exited with status 3"}));
-    assert!(!project.run_task("other").status.success());
+    assert!(project.task("test")["note"].as_str().unwrap().contains("it exited with status 3"));
 }
 
 #[test]
@@ -155,24 +148,6 @@ fn a_reference_folder_of_the_projects_own_stays_in_the_candidate() {
 }
 
 #[test]
-fn the_harness_hides_its_variables_and_outlives_every_descendant() {
-    let test = r#"
-        echo "${OUT-}${CRUCIBLE_TASK-}${REFERENCE_DIR-}" > seen
-        echo mine > victim; ln -s "$PWD/victim" ../out
-        (setsid env -i sh -c 'sleep 60 & echo $$ $! > pids.new; mv pids.new pids; wait' >/dev/null 2>&1 &)
-        until [ -e pids ]; do sleep 0.01; done
-        exit 1"#;
-    let project = Project::with(&[("test.sh", test)]);
-    project.init(&[]);
-    assert_eq!(project.task("test")["pass"], false);
-    assert_eq!((project.read("seen"), project.read("victim")), ("\n".into(), "mine\n".into()));
-    for pid in project.read("pids").split_whitespace() {
-        let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
-        assert!(status.is_empty() || status.contains("(zombie)") || status.contains("(dead)"), "{status}");
-    }
-}
-
-#[test]
 fn cargo() {
     let project = Project::with(&[
         ("Cargo.toml", "[package]\nname = 'answer'\nversion = '0.1.0'\nedition = '2021'\n[workspace]"),
@@ -184,7 +159,7 @@ fn cargo() {
         ["Cargo.toml", "build.rs", ".cargo/config.toml", "tests/answer.rs"].iter().all(|path| project.freezes(path))
     );
     assert_eq!(project.manifest().templates.build.cache, ["target"]);
-    project.assert_judged("src/lib.rs");
+    assert!(!project.freezes("src/lib.rs"));
 }
 
 const UNITTEST: &str =
@@ -202,13 +177,13 @@ fn python_with_unittest() {
 }
 
 #[test]
-fn a_virtual_environment_without_pytest_is_the_machines_fault() {
+fn a_missing_tool_is_the_machines_fault() {
     let project = Project::with(&[("test_answer.py", "def test(): assert False")]);
-    assert!(project.sh("python3 -m venv --without-pip .venv").status().unwrap().success());
-    assert!(project.init(&["python3", "pytest"]).advice[0].contains("Install pytest"));
+    assert!(project.init(&["python3"]).advice[0].contains("Install pytest"));
+    project.write("crucible.toml", &project.read("crucible.toml").replace("python3 pytest", "no-such-tool"));
     let ran = project.run_task("test");
     assert_eq!(ran.status.code(), Some(75));
-    assert!(String::from_utf8_lossy(&ran.stderr).contains(".venv/bin/pytest is not installed"));
+    assert!(String::from_utf8_lossy(&ran.stderr).contains("no-such-tool is not installed"));
 }
 
 #[test]
@@ -218,6 +193,8 @@ fn an_active_environment_elsewhere_is_made_readable() {
     let venv = project.dir.with_file_name("it's mine");
     init(&project.dir, &Machine { virtual_env: Some(venv.clone()), ..Machine::default() }).unwrap();
     assert_eq!(project.profile().local.readable, [venv]);
+    assert!(!project.read("crucible.toml").contains("mine"));
+    project.write("answer.py", "import sys\nassert sys.prefix.endswith('mine')\nANSWER = 42");
     project.assert_judged("answer.py");
 }
 
@@ -260,14 +237,16 @@ fn other_build_systems_are_recognised() {
     for (project, kind, command, frozen, cache) in [
         (make_project(), Kind::Make, "make check", "GNUmakefile", "~/.cache/ccache"),
         (cmake_project(), Kind::CMake, "ctest", "CMakeLists.txt", "~/.cache/ccache"),
-        (go_project(), Kind::Go, "go test", "a_test.go", "~/.cache/go-build"),
+        (go_project(), Kind::Go, "go test", "a_test.go", ".go-cache"),
         (npm_project(), Kind::Npm, "npm run test", "a.test.js", "~/.npm"),
     ] {
         let report = project.init(&["ccache"]);
         assert_eq!(report.kind, kind);
         assert!(report.advice[0].contains("not on the PATH"));
-        assert!(project.read("reference/run.sh").contains(&format!("candidate {command}")) && project.freezes(frozen));
-        assert_eq!(project.manifest().templates.build.cache, [cache]);
+        let templates = project.manifest().templates;
+        assert!(templates.job["test"].env["COMMAND"].contains(command) && project.freezes(frozen));
+        assert!(templates.build.install_cmd.unwrap().starts_with(r#""$CRUCIBLE_CONTAIN" "#));
+        assert_eq!(templates.build.cache, [cache]);
     }
 }
 
@@ -281,16 +260,61 @@ fn a_registry_login_is_not_frozen_into_the_baseline() {
     }
 }
 
+const PROBLEM: &str = "class Model(nn.Module):\n    def __init__(self): super(Model, self).__init__(MyModel, a.Model)\n\
+                       def get_inputs(): ...\ndef get_init_inputs(): ...\n";
+
 #[test]
-#[ignore = "needs make, cmake, go and npm"]
-fn other_build_systems_build_and_test() {
-    for (mut project, source) in
-        [(make_project(), "answer.c"), (cmake_project(), "answer.c"), (go_project(), "a.go"), (npm_project(), "a.js")]
-    {
-        // Not all of these tools can bear quotes and dollars in a folder's name.
-        let plain = project.dir.with_file_name("plain name");
-        fs::rename(std::mem::replace(&mut project.dir, plain.clone()), plain).unwrap();
-        project.init(&[]);
-        project.assert_judged(source);
+fn a_pytorch_problem_comes_before_a_build_system_and_uses_the_gpu() {
+    let project = Project::with(&[("1_Square matmul.py", PROBLEM), ("Makefile", "")]);
+    let machine = Machine { gpus: 2, cuda_architectures: vec!["8.0".into(), "9.0".into()], ..project.machine(&[]) };
+    assert_eq!(init(&project.dir, &machine).unwrap().kind, Kind::Torch);
+    let renamed = PROBLEM.replace("class Model", "class ModelNew").replace("super(Model", "super(ModelNew");
+    assert_eq!(project.read("solution.py"), renamed);
+    assert!(project.freezes("1_Square matmul.py") && !project.freezes("solution.py"));
+    let templates = project.manifest().templates;
+    assert!(templates.job["judge"].command.ends_with("'1_Square matmul.py' cuda"));
+    assert_eq!(templates.job["judge"].env["TORCH_CUDA_ARCH_LIST"], "8.0;9.0");
+    assert!(project.read("crucible.toml").contains("another-stream"));
+}
+
+#[test]
+fn the_cases_of_a_pytorch_problem_are_read_or_asked_for() {
+    for (line, readable) in [
+        ("CASES = [\"64\", '2x]']", true),
+        ("CASES_SEEN = 0\nCASES: list[str] = [  # sizes\n    '64',\n    '2x]',\n]", true),
+        ("CASES = [str(n) for n in (1, 2)]", false),
+    ] {
+        let project = Project::with(&[("problem.py", &format!("{line}\n{PROBLEM}"))]);
+        let report = project.init(&["python3"]);
+        let listed = project.read("crucible.toml").matches(r#"cases = ["64", "2x]"]"#).count();
+        assert_eq!(
+            (listed, report.to_string().contains("CASES is not")),
+            if readable { (2, false) } else { (0, true) }
+        );
     }
+}
+
+#[test]
+fn the_pytorch_example_is_what_init_writes() {
+    let example = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples/torch-kernel");
+    let in_example = |name: &Path| fs::read_to_string(example.join(name)).unwrap();
+    let project = Project::with(&[("problem.py", &in_example(Path::new("problem.py")))]);
+    // The example has an agent and one control of its own.
+    let judge = |manifest: &str| manifest.split_once("[measure]").unwrap().1.to_owned();
+    for name in project.init(&[]).written {
+        let written = project.read(name.to_str().unwrap());
+        match name.to_str().unwrap() {
+            "crucible.toml" => assert!(judge(&in_example(&name)).starts_with(&judge(&written))),
+            _ => assert_eq!(in_example(&name), written, "{name:?}"),
+        }
+    }
+}
+
+#[test]
+fn an_evaluator_that_returns_a_dict() {
+    let evaluator = "def evaluate(path): return {'combined_score': len(open(path).read()) / 10, 'other': 99}";
+    let project = Project::with(&[("evaluator.py", evaluator), ("initial_program.rs", "abc"), ("data/set", "")]);
+    assert_eq!(project.init(&["python3"]).kind, Kind::Evaluator);
+    assert!(project.freezes("evaluator.py") && project.freezes("data/set") && !project.freezes("initial_program.rs"));
+    assert_eq!(project.task("evaluator"), json!({"metric": 0.3, "note": "other = 99"}));
 }

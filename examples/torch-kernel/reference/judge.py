@@ -1,0 +1,146 @@
+"""Runs batches of calls in the worker, times them from outside, and checks every call against the reference model."""
+
+from __future__ import annotations
+
+import runpy
+import secrets
+import time
+from typing import Any, NamedTuple
+
+import torch
+from child import Child
+from compare import Comparison, same_bits
+from harness import REFERENCE, CandidateError
+from models import build, leaves, seed_all, synchronize
+from shared import Layout, Shared, Slot
+
+#: A batch is about this long for the reference, which makes the cost of starting and stopping it small.
+BATCH_SECONDS = 0.04
+BATCH_CALLS = 256
+BATCH_BYTES = {"cpu": 256 << 20, "cuda": 2 << 30}
+#: So many bytes of copied outputs, at secret places, are read before the clock stops.
+SAMPLED_BYTES = 4096
+
+
+class Call(NamedTuple):
+    inputs: list[Any]
+    #: The indexes of the inputs that the reference itself writes to.
+    written: set[int]
+    expected: list[torch.Tensor]
+    seconds: float
+
+
+class Judge:
+    def __init__(self, child: Child, problem_file: str, case: str | None, device: str) -> None:
+        self._child = child
+        self._device = device
+        self._case = [] if case is None else [case]
+        self._problem = runpy.run_path(str(REFERENCE / "problem.py"))
+        self._comparison = Comparison()
+        self._shared: Shared | None = None
+        # Reading outputs where they lie keeps a copy of them out of the time.
+        self._reads_in_place = device == "cpu" and child.open_memory()
+        seed = secrets.randbits(63)
+        child.send("load", problem_file, seed, device)
+        # A model may keep state, so the one that sizes the batches is not the one that the worker's must follow.
+        self._model = build(self._problem["Model"], self._problem, seed, device)
+        self.batch_calls = min(BATCH_CALLS, max(self._calls_that_fit(self._new_call()) for _ in range(3)))
+        self._model = build(self._problem["Model"], self._problem, seed, device)
+        child.receive()
+
+    def _calls_that_fit(self, call: Call) -> int:
+        tensors = [item for item in call.inputs + call.expected if isinstance(item, torch.Tensor)]
+        size = sum(tensor.numel() * tensor.element_size() for tensor in tensors)
+        return max(1, int(min(BATCH_SECONDS / call.seconds, BATCH_BYTES[self._device] / max(size, 1))))
+
+    def _new_call(self) -> Call:
+        seed_all(secrets.randbits(63))
+        drawn = self._problem["get_inputs"](*self._case)
+        inputs = [item.to(self._device) if isinstance(item, torch.Tensor) else item for item in drawn]
+        copies = [item.clone() if isinstance(item, torch.Tensor) else item for item in inputs]
+        versions = {index: item._version for index, item in enumerate(copies) if isinstance(item, torch.Tensor)}
+        synchronize(self._device)
+        started = time.perf_counter()
+        outputs = leaves(self._model(*copies))
+        synchronize(self._device)
+        seconds = time.perf_counter() - started
+        written = {index for index, version in versions.items() if copies[index]._version != version}
+        expected = [output.to(self._device, copy=True) for output in outputs]
+        self._comparison.learn(expected)
+        return Call(inputs, written, expected, seconds)
+
+    def batch(self, count: int) -> float:
+        """The seconds for each of `count` new calls, all of which were right."""
+        calls = [self._new_call() for _ in range(count)]
+        layout = Layout()
+        inputs = [[layout.add(it) if isinstance(it, torch.Tensor) else it for it in call.inputs] for call in calls]
+        outputs_start = layout.size
+        outputs = None if self._reads_in_place else [[layout.add(it) for it in call.expected] for call in calls]
+        shared = self._prepare(layout.size, inputs, outputs)
+
+        # The candidate must not see the inputs before the clock starts.
+        self._child.pause()
+        for call, slots in zip(calls, inputs):
+            for item, slot in zip(call.inputs, slots):
+                if isinstance(slot, Slot):
+                    shared.tensor(slot).copy_(item)
+        copied = shared.memory[outputs_start : layout.size]
+        # These bytes are NaN in every floating type.
+        copied.fill_(0xFF)
+        places = torch.randint(len(copied), (SAMPLED_BYTES,), device=self._device) if len(copied) else None
+        synchronize(self._device)
+        self._child.check_paused()
+
+        started = time.perf_counter()
+        self._child.resume()
+        answer = self._child.ask("run")
+        stopped = self._child.pause()
+        if places is not None:
+            # A GPU goes on with the queued work of a paused process, so the clock runs until a sample is in hand.
+            sample = copied[places].cpu()
+            stopped = time.perf_counter()
+
+        if not isinstance(answer, list) or len(answer) != count:
+            raise CandidateError("the solution wrote to the judge's channel")
+        for number, call in enumerate(calls):
+            try:
+                self._check_inputs(call, inputs[number], shared)
+                targets = [shared.tensor(slot) for slot in outputs[number]] if outputs else None
+                self._check_outputs(call, answer[number], targets)
+            except CandidateError as error:
+                raise CandidateError(f"call {number + 1} of a batch of {count}: {error}") from None
+        if places is not None and not torch.equal(sample, copied[places].cpu()):
+            raise CandidateError("the outputs were still being written after the solution returned")
+        self._child.check_paused()
+        return (stopped - started) / count
+
+    def _prepare(self, size: int, inputs: list[list[Any]], outputs: list[list[Slot]] | None) -> Shared:
+        self._child.resume()
+        if self._shared is None or len(self._shared.memory) < size:
+            self._shared = Shared.create(size, self._device, self._child.memory_file)
+            self._child.ask("attach", self._shared.handle)
+        self._child.ask("prepare", inputs, outputs)
+        return self._shared
+
+    def _check_inputs(self, call: Call, slots: list[Any], shared: Shared) -> None:
+        for index, (item, slot) in enumerate(zip(call.inputs, slots)):
+            if isinstance(slot, Slot) and index not in call.written and not same_bits(shared.tensor(slot), item):
+                raise CandidateError(f"the solution changed input {index}")
+
+    def _check_outputs(self, call: Call, described: Any, targets: list[torch.Tensor] | None) -> None:
+        try:
+            kinds = [f"{dtype} {list(shape)}" for dtype, shape, _ in described]
+        except (TypeError, ValueError):
+            raise CandidateError("the solution wrote to the judge's channel") from None
+        wanted = [f"{output.dtype} {list(output.shape)}" for output in call.expected]
+        if kinds != wanted:
+            raise CandidateError(f"it returned {', '.join(kinds) or 'nothing'}, and not {', '.join(wanted)}")
+        for index, expected in enumerate(call.expected):
+            if expected.numel() == 0:
+                continue
+            if targets:
+                actual = targets[index]
+            else:
+                data = self._child.read(described[index][2], expected.numel() * expected.element_size())
+                actual = torch.frombuffer(data, dtype=expected.dtype).view(expected.shape)
+            self._comparison.check(index, actual, expected)
