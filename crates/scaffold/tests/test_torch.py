@@ -89,13 +89,14 @@ class Compilers(TorchCase):
 class Copying(TorchCase):
     def test_outputs_that_are_copied_to_shared_memory(self):
         """A GPU's outputs cross in this way, and so do a CPU's where the kernel hides the worker's memory."""
-        self.start({"problem.py": problem("return x.T * 2, (x > 0).sum()", "torch.randn(64, 32)")})
+        self.start(
+            {"problem.py": problem("return x.T * 2, rest[0][0].relu_() > 1", "torch.randn(64, 32), [torch.randn(3)]")}
+        )
         self.write({"reference/judge.py": self.read("reference/judge.py").replace("child.open_memory()", "False")})
         self.commit()
         self.assertGreater(self.crucible("measure")["score"], 0)
-        self.assert_refused(
-            {"solution.py": self.solution("return x * 2, (x > 0).sum()", "")}, "not torch.float32 [32, 64]"
-        )
+        wrong = self.solution("return x * 2, rest[0][0] > 1", "")
+        self.assert_refused({"solution.py": wrong}, "not torch.float32 [32, 64]")
         self.run_command("python3", "reference/controls.py", "AnotherThread")
         self.assert_refused({}, "are wrong")
 

@@ -11,7 +11,7 @@ import torch
 from child import Child
 from compare import Comparison, same_bits
 from harness import REFERENCE, CandidateError
-from models import build, leaves, seed_all, synchronize
+from models import build, leaves, mapped, seed_all, synchronize, tensors_in
 from shared import Layout, Shared, Slot
 
 #: A batch is about this long for the reference, which makes the cost of starting and stopping it small.
@@ -24,7 +24,7 @@ SAMPLED_BYTES = 4096
 
 class Call(NamedTuple):
     inputs: list[Any]
-    #: The indexes of the inputs that the reference itself writes to.
+    #: The indexes, among the tensors of the inputs, of those that the reference itself writes to.
     written: set[int]
     expected: list[torch.Tensor]
     seconds: float
@@ -49,22 +49,22 @@ class Judge:
         child.receive()
 
     def _calls_that_fit(self, call: Call) -> int:
-        tensors = [item for item in call.inputs + call.expected if isinstance(item, torch.Tensor)]
+        tensors = tensors_in(call.inputs) + call.expected
         size = sum(tensor.numel() * tensor.element_size() for tensor in tensors)
         return max(1, int(min(BATCH_SECONDS / call.seconds, BATCH_BYTES[self._device] / max(size, 1))))
 
     def _new_call(self) -> Call:
         seed_all(secrets.randbits(63))
         drawn = self._problem["get_inputs"](*self._case)
-        inputs = [item.to(self._device) if isinstance(item, torch.Tensor) else item for item in drawn]
-        copies = [item.clone() if isinstance(item, torch.Tensor) else item for item in inputs]
-        versions = {index: item._version for index, item in enumerate(copies) if isinstance(item, torch.Tensor)}
+        inputs = mapped(list(drawn), torch.Tensor, lambda tensor: tensor.to(self._device))
+        copies = mapped(inputs, torch.Tensor, torch.clone)
+        versions = [tensor._version for tensor in tensors_in(copies)]
         synchronize(self._device)
         started = time.perf_counter()
         outputs = leaves(self._model(*copies))
         synchronize(self._device)
         seconds = time.perf_counter() - started
-        written = {index for index, version in versions.items() if copies[index]._version != version}
+        written = {index for index, tensor in enumerate(tensors_in(copies)) if tensor._version != versions[index]}
         expected = [output.to(self._device, copy=True) for output in outputs]
         self._comparison.learn(expected)
         return Call(inputs, written, expected, seconds)
@@ -73,17 +73,17 @@ class Judge:
         """The seconds for each of `count` new calls, all of which were right."""
         calls = [self._new_call() for _ in range(count)]
         layout = Layout()
-        inputs = [[layout.add(it) if isinstance(it, torch.Tensor) else it for it in call.inputs] for call in calls]
+        inputs = [mapped(call.inputs, torch.Tensor, layout.add) for call in calls]
         outputs_start = layout.size
         outputs = None if self._reads_in_place else [[layout.add(it) for it in call.expected] for call in calls]
         shared = self._prepare(layout.size, inputs, outputs)
 
         # The candidate must not see the inputs before the clock starts.
         self._child.pause()
-        for call, slots in zip(calls, inputs):
-            for item, slot in zip(call.inputs, slots):
-                if isinstance(slot, Slot):
-                    shared.tensor(slot).copy_(item)
+        given = [tensors_in(mapped(slots, Slot, shared.tensor)) for slots in inputs]
+        for call, targets in zip(calls, given):
+            for target, tensor in zip(targets, tensors_in(call.inputs)):
+                target.copy_(tensor)
         copied = shared.memory[outputs_start : layout.size]
         # These bytes are NaN in every floating type.
         copied.fill_(0xFF)
@@ -104,9 +104,9 @@ class Judge:
             raise CandidateError("the solution wrote to the judge's channel")
         for number, call in enumerate(calls):
             try:
-                self._check_inputs(call, inputs[number], shared)
-                targets = [shared.tensor(slot) for slot in outputs[number]] if outputs else None
-                self._check_outputs(call, answer[number], targets)
+                self._check_inputs(call, given[number])
+                copies = [shared.tensor(slot) for slot in outputs[number]] if outputs else None
+                self._check_outputs(call, answer[number], copies)
             except CandidateError as error:
                 raise CandidateError(f"call {number + 1} of a batch of {count}: {error}") from None
         if places is not None and not torch.equal(sample, copied[places].cpu()):
@@ -122,12 +122,12 @@ class Judge:
         self._child.ask("prepare", inputs, outputs)
         return self._shared
 
-    def _check_inputs(self, call: Call, slots: list[Any], shared: Shared) -> None:
-        for index, (item, slot) in enumerate(zip(call.inputs, slots)):
-            if isinstance(slot, Slot) and index not in call.written and not same_bits(shared.tensor(slot), item):
+    def _check_inputs(self, call: Call, given: list[torch.Tensor]) -> None:
+        for index, original in enumerate(tensors_in(call.inputs)):
+            if index not in call.written and not same_bits(given[index], original):
                 raise CandidateError(f"the solution changed input {index}")
 
-    def _check_outputs(self, call: Call, described: Any, targets: list[torch.Tensor] | None) -> None:
+    def _check_outputs(self, call: Call, described: Any, copies: list[torch.Tensor] | None) -> None:
         try:
             kinds = [f"{dtype} {list(shape)}" for dtype, shape, _ in described]
         except (TypeError, ValueError):
@@ -138,8 +138,8 @@ class Judge:
         for index, expected in enumerate(call.expected):
             if expected.numel() == 0:
                 continue
-            if targets:
-                actual = targets[index]
+            if copies:
+                actual = copies[index]
             else:
                 data = self._child.read(described[index][2], expected.numel() * expected.element_size())
                 actual = torch.frombuffer(data, dtype=expected.dtype).view(expected.shape)

@@ -17,7 +17,7 @@ from harness import REFERENCE, CandidateError, Result, find_installed_packages, 
 #: `bench` runs at least the fewest batches, and goes on to the most while it has time.
 FEWEST_BATCHES = 5
 MOST_BATCHES = 10
-BENCH_SECONDS = 1.0
+BENCH_SECONDS = 0.5
 
 
 def run(problem_file: str, device: str) -> Result:

@@ -17,7 +17,7 @@ import traceback
 from typing import Any
 
 import torch
-from models import build, leaves, synchronize
+from models import build, leaves, mapped, synchronize
 from shared import Shared, Slot
 
 
@@ -39,12 +39,8 @@ class Worker:
 
     def prepare(self, inputs: list[list[Any]], outputs: list[list[Slot]] | None) -> None:
         """Makes the tensors of the next batch, whose values are not there yet."""
-
-        def tensors(row: list[Any]) -> list[Any]:
-            return [self.shared.tensor(item) if isinstance(item, Slot) else item for item in row]
-
-        self.inputs = [tensors(row) for row in inputs]
-        self.targets = [tensors(row) for row in outputs or []]
+        self.inputs = mapped(inputs, Slot, self.shared.tensor)
+        self.targets = mapped(outputs, Slot, self.shared.tensor)
         self.held: list[torch.Tensor] = []
         synchronize(self.device)
 

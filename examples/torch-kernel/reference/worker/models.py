@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import random
 import sys
-from typing import Any
+from typing import Any, Callable
 
 import torch
 
@@ -29,6 +29,23 @@ def build(model_class: Any, problem: dict[str, Any], seed: int, device: str) -> 
         if "Dropout" in type(module).__name__ or isinstance(getattr(module, "dropout", None), float):
             module.training = False
     return model
+
+
+def mapped(value: Any, kind: type, change: Callable[[Any], Any]) -> Any:
+    """`value`, with `change` applied to each thing of that kind in it, however deep in lists, tuples and dicts."""
+    if isinstance(value, kind):
+        return change(value)
+    if type(value) is dict:
+        return {key: mapped(item, kind, change) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(mapped(item, kind, change) for item in value)
+    return value
+
+
+def tensors_in(value: Any) -> list[torch.Tensor]:
+    found: list[torch.Tensor] = []
+    mapped(value, torch.Tensor, found.append)
+    return found
 
 
 def leaves(output: Any) -> list[torch.Tensor]:
