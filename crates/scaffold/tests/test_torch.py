@@ -89,9 +89,8 @@ class Compilers(TorchCase):
 class Copying(TorchCase):
     def test_outputs_that_are_copied_to_shared_memory(self):
         """A GPU's outputs cross in this way, and so do a CPU's where the kernel hides the worker's memory."""
-        self.start(
-            {"problem.py": problem("return x.T * 2, rest[0][0].relu_() > 1", "torch.randn(64, 32), [torch.randn(3)]")}
-        )
+        forward = "return x.T * 2, rest[0][0].relu_() > 1"
+        self.start({"problem.py": problem(forward, "torch.randn(64, 32), [torch.randn(3)]")})
         self.write({"reference/judge.py": self.read("reference/judge.py").replace("child.open_memory()", "False")})
         self.commit()
         self.assertGreater(self.crucible("measure")["score"], 0)

@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 CASES = ["64", "128"]
-FEATURES = 128
+FEATURES = 256
 
 
 class Model(nn.Module):
