@@ -67,7 +67,7 @@ fn cargo(project: &Project) -> Option<Recipe> {
             downloads: true,
             cache: vec!["target"],
             test: Some(Command::new(test, "cargo")),
-            bench: criterion.or(Some(Command::new(timed_tests, "cargo"))),
+            bench: criterion.or(Some(Command::new(&timed_tests, "cargo").after(format!("{timed_tests} --no-run")))),
             frozen,
             ..Recipe::default()
         }
@@ -79,20 +79,23 @@ fn go(project: &Project) -> Option<Recipe> {
         let has_tests = project.named(|name| name.ends_with("_test.go")).next().is_some();
         // Go has to write to its cache in every task, and a contained command's home starts empty.
         let cache = r#"export GOCACHE="$PWD/.go-cache";"#;
-        let compile = contained(&format!("{cache} go build ./... && go test -exec true ./..."));
+        let compile = format!("{cache} go build ./... && go test -exec true ./...");
+        let build = contained(&compile);
+        let test = || has_tests.then(|| Command::new(format!("{cache} go test -v -count=1 ./..."), "go"));
         let downloads = project.has("go.sum") && !project.has("vendor");
         let bench = format!(r#"{cache} go test -run '^$' -bench "^${{1##*:}}\$" -benchtime 300ms "./${{1%:*}}""#);
+        let bench = Command::new(bench, "go-bench").for_cases(benchmarks::go(project));
         let mut frozen = project.existing(&["go.mod", "go.sum"]);
         frozen.push("go.work".into());
         Recipe {
             kind: Kind::Go,
             tools: vec!["go"],
             // A contained command's downloads end with it. Downloading runs none of the candidate's code.
-            build: Some(if downloads { format!("go mod download && {compile}") } else { compile }),
+            build: Some(if downloads { format!("go mod download && {build}") } else { build }),
             downloads,
             cache: vec![".go-cache"],
-            test: has_tests.then(|| Command::new(format!("{cache} go test -v -count=1 ./..."), "go")),
-            bench: Command::new(bench, "go-bench").for_cases(benchmarks::go(project)),
+            test: test(),
+            bench: bench.or_else(|| Some(test()?.after(compile))),
             frozen,
             ..Recipe::default()
         }

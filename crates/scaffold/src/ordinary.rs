@@ -60,7 +60,9 @@ pub(crate) fn plan(project: &Project, machine: &Machine) -> Plan {
 
 fn variables(command: &Command, recipe: &Recipe) -> String {
     let needs = string(&recipe.tools.join(" "));
-    format!("COMMAND = {}\nFORMAT = \"{}\"\nNEEDS = {needs}", string(&command.line), command.format)
+    let prepare = command.prepare.as_ref().map(|line| format!("PREPARE = {} # is not timed\n", string(line)));
+    prepare.unwrap_or_default()
+        + &format!("COMMAND = {}\nFORMAT = \"{}\"\nNEEDS = {needs}", string(&command.line), command.format)
 }
 
 fn build(recipe: &Recipe) -> String {

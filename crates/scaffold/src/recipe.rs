@@ -20,18 +20,24 @@ pub(crate) struct Recipe {
     pub(crate) to_do: Vec<String>,
 }
 
-#[derive(Clone)]
 pub(crate) struct Command {
     pub(crate) line: String,
     /// How to read what it prints: a format of the harness's `reports.py`.
     pub(crate) format: &'static str,
+    /// What to run first, outside the timing.
+    pub(crate) prepare: Option<String>,
     /// The values of `$1`, one for each task.
     pub(crate) cases: Vec<String>,
 }
 
 impl Command {
     pub(crate) fn new(line: impl Into<String>, format: &'static str) -> Self {
-        Self { line: line.into(), format, cases: Vec::new() }
+        Self { line: line.into(), format, prepare: None, cases: Vec::new() }
+    }
+
+    /// A compiler that goes by paths works again where a task's differ from the build's, and that must not be timed.
+    pub(crate) fn after(self, compile: String) -> Self {
+        Self { prepare: Some(compile), ..self }
     }
 
     /// The command with these cases, unless there are none.

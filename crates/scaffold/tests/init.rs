@@ -121,6 +121,15 @@ fn an_empty_folder_gets_a_graph_that_passes() {
 }
 
 #[test]
+fn a_command_of_the_users_is_prepared_and_read() {
+    let project = Project::with(&[]);
+    project.init(&[]);
+    let variables = "PREPARE = 'printf \"seconds: 2\\nseconds: 8\" > times'\nCOMMAND = 'cat times'\nFORMAT = 'seconds'";
+    project.write("crucible.toml", &project.read("crucible.toml").replace(r#"FORMAT = "size""#, variables));
+    assert!((project.task("bench")["metric"].as_f64().unwrap() - 4.0).abs() < 1e-9);
+}
+
+#[test]
 fn the_machine_shapes_the_profile_and_the_agent() {
     let project = Project::with(&[]);
     init(&project.dir, &Machine { gpus: 2, ..project.machine(&["valgrind", "codex"]) }).unwrap();

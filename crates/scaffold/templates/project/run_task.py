@@ -18,7 +18,9 @@ FAILURE_CHARS = 400
 
 def run_command() -> shell.Ran:
     # These names could mean something to a Makefile.
-    command, needs = os.environ.pop("COMMAND"), os.environ.pop("NEEDS", "")
+    prepare, command, needs = (os.environ.pop(name, "") for name in ("PREPARE", "COMMAND", "NEEDS"))
+    if prepare and (ran := shell.run(prepare, needs.split(), "python_tests.py")).status != 0:
+        raise CandidateError(f"the preparation failed: {ran.ending()}")
     return shell.run(command, needs.split(), "python_tests.py", os.environ.get("CRUCIBLE_CASE", ""))
 
 
