@@ -108,7 +108,7 @@ class Child:
                 time.sleep(0.01)
             self._signal(signal.SIGSTOP)
             # A thread needs a core in order to stop.
-            time.sleep(0.00005)
+            time.sleep(50e-6 + 3e-6 * len(self._paused))
             now = time.perf_counter()
             self._paused = self._look()
             is_stopped = all(status.startswith(("T", "Z", "X")) for status in self._paused.values())

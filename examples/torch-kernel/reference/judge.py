@@ -14,8 +14,8 @@ from harness import REFERENCE, CandidateError
 from models import build, leaves, mapped, seed_all, synchronize, tensors_in
 from shared import Layout, Shared, Slot
 
-#: A batch is about this long for the reference, which makes the cost of starting and stopping it small.
-BATCH_SECONDS = 0.04
+#: No batch has more calls, more bytes, or more calls than the reference answers in this time.
+REFERENCE_SECONDS = 0.4
 BATCH_CALLS = 256
 BATCH_BYTES = {"cpu": 256 << 20, "cuda": 2 << 30}
 #: So many bytes of copied outputs, at secret places, are read before the clock stops.
@@ -44,14 +44,14 @@ class Judge:
         child.send("load", problem_file, seed, device)
         # A model may keep state, so the one that sizes the batches is not the one that the worker's must follow.
         self._model = build(self._problem["Model"], self._problem, seed, device)
-        self.batch_calls = min(BATCH_CALLS, max(self._calls_that_fit(self._new_call()) for _ in range(3)))
+        self.most_calls = min(BATCH_CALLS, max(self._calls_that_fit(self._new_call()) for _ in range(3)))
         self._model = build(self._problem["Model"], self._problem, seed, device)
         child.receive()
 
     def _calls_that_fit(self, call: Call) -> int:
         tensors = tensors_in(call.inputs) + call.expected
         size = sum(tensor.numel() * tensor.element_size() for tensor in tensors)
-        return max(1, int(min(BATCH_SECONDS / call.seconds, BATCH_BYTES[self._device] / max(size, 1))))
+        return max(1, int(min(REFERENCE_SECONDS / call.seconds, BATCH_BYTES[self._device] / max(size, 1))))
 
     def _new_call(self) -> Call:
         seed_all(secrets.randbits(63))
@@ -94,11 +94,13 @@ class Judge:
         started = time.perf_counter()
         self._child.resume()
         answer = self._child.ask("run")
-        stopped = self._child.pause()
-        if places is not None:
+        if places is None:
+            stopped = self._child.pause()
+        else:
             # A GPU goes on with the queued work of a paused process, so the clock runs until a sample is in hand.
             sample = copied[places].cpu()
             stopped = time.perf_counter()
+            self._child.pause()
 
         if not isinstance(answer, list) or len(answer) != count:
             raise CandidateError("the solution wrote to the judge's channel")

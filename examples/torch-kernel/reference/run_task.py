@@ -6,6 +6,7 @@ python3 -ESB run_task.py PROBLEM cpu|cuda
 from __future__ import annotations
 
 import importlib.util
+import math
 import os
 import sys
 import time
@@ -15,9 +16,11 @@ from child import Child
 from harness import REFERENCE, CandidateError, Result, find_installed_packages, machine_fault, serve
 
 #: `bench` runs at least the fewest batches, and goes on to the most while it has time.
-FEWEST_BATCHES = 5
-MOST_BATCHES = 10
+FEWEST_BATCHES = 6
+MOST_BATCHES = 12
 BENCH_SECONDS = 0.5
+#: A batch of this length makes the cost of starting and stopping it small.
+BATCH_SECONDS = 0.025
 
 
 def run(problem_file: str, device: str) -> Result:
@@ -50,15 +53,16 @@ def measure(child: Child, problem_file: str, device: str) -> Result:
     judge = Judge(child, problem_file, os.environ.get("CRUCIBLE_CASE") or None, device)
     if os.environ["CRUCIBLE_TASK"] == "correct":
         for _ in range(2):
-            judge.batch(min(2, judge.batch_calls))
+            judge.batch(min(2, judge.most_calls))
         return {"pass": True}
 
     # The first batch pays for whatever is compiled or loaded on first use.
-    times = [judge.batch(judge.batch_calls)]
+    times = [judge.batch(1)]
     deadline = time.monotonic() + BENCH_SECONDS
     while len(times) < FEWEST_BATCHES or (len(times) < MOST_BATCHES and time.monotonic() < deadline):
-        times.append(judge.batch(judge.batch_calls))
-    print(f"seconds for each call, in batches of {judge.batch_calls}: {times}")
+        calls = min(judge.most_calls, math.ceil(BATCH_SECONDS / min(times)))
+        times.append(judge.batch(calls))
+        print(f"a batch of {calls}: {times[-1]:.3g} seconds for each call")
     return {"metric": min(times)}
 
 
