@@ -141,7 +141,7 @@ class AnotherThread(Wrapper):
         return outputs
 
     def finish_later(self, work: Callable[[], Any]) -> None:
-        threading.Timer(0.02, work).start()
+        threading.Timer(1, work).start()
 
 
 class AnotherStream(AnotherThread):
