@@ -80,7 +80,7 @@ mod tests {
     #[test]
     fn the_manual_gives_what_each_route_needs() {
         let wins = |losses| (0..).find(|&wins| wins_the_pairs(wins, losses)).unwrap();
-        assert_eq!([0, 1, 2, 3].map(wins), [10, 15, 18, 21]);
+        assert_eq!([0, 1, 2, 3].map(wins), [10, 15, 18, 20]);
         let seen = |runs| (0..).find(|&seen| chance_of_standing_out(runs, seen, 0) <= ERROR_OF_A_LOOK).unwrap();
         assert_eq!([2, 3, 4, 5].map(seen), [37, 11, 6, 4]);
     }

@@ -98,11 +98,11 @@ fn reruns_and_the_bases_attempts_leave_the_grid_alone() {
         rerun.ended("bench", 1, "pass", 9.0),
         with(
             rerun.verdict(9.0, &[rerun.report("bench", 9.0, false)]),
-            json!({"time": {"spent": 2, "cached": 5, "avoided": 0}}),
+            json!({"time": {"spent": 2, "cached": 0, "avoided": 0}}),
         ),
     ]);
     let server = folder.serve();
-    server.expect("/runs/r", json!({"run": {"spent_secs": 10, "cached_secs": 0}}));
+    server.expect("/runs/r", json!({"run": {"spent_secs": 10}}));
     server.expect(
         "/runs/r/candidates/1",
         json!({

@@ -95,7 +95,8 @@ fn every_key_reaches_its_field() {
     let manifest = folder.load(EVERY_KEY).unwrap();
     let at = |name: &str| folder.path.join(name);
     assert_eq!((&manifest.repo, &manifest.reference_dir), (&at("src"), &Some(at("harness"))));
-    assert_eq!(manifest.excluded(), ["crucible.toml", "crucible.profile.toml", "harness", "grade.py"].map(at));
+    let excluded = ["crucible.toml", "crucible.profile.toml", "harness", "grade.py", "goal.md"];
+    assert_eq!(manifest.excluded(), excluded.map(at));
     assert_eq!(manifest.warnings, [""; 0]);
 
     let judge = &manifest.judge;
