@@ -1,6 +1,6 @@
 // A candidate's heading, its figures, and the agent's turn that made it.
 
-import { useEffect } from "preact/hooks";
+import { useLayoutEffect } from "preact/hooks";
 import type { CandidateDetail, Job, Run } from "../../api.gen";
 import { go, to } from "../../data/route";
 import { candidateName, change, count, duration, money, number, runName, shortDigest } from "../../format";
@@ -77,7 +77,7 @@ export function Heading({ run, detail }: Props) {
 
 function Neighbour({ run, name, shortcut }: { run: string; name: string | null; shortcut: "[" | "]" }) {
   const href = name === null ? null : to.candidate(run, name);
-  useEffect(() => {
+  useLayoutEffect(() => {
     const press = (event: KeyboardEvent) => {
       if (href && event.key === shortcut && !event.metaKey) go(href);
     };
