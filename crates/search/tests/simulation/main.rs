@@ -111,13 +111,17 @@ fn an_incumbent_that_keeps_failing_ends_the_run_and_decides_nothing() {
 fn one_process_reads_an_inconclusive_baseline_once_and_a_candidate_three_times() {
     let mut world = World::new(1, vec![Gain], 1);
     world.trouble.transport = 1.0;
-    assert_eq!([world.run().1.history().len(), world.run().1.history().len()], [1, 2]);
+    let rows_after_a_run = |world: &mut World| {
+        world.run();
+        world.log.iter().filter(|event| matches!(event, Event::Row(_))).count()
+    };
+    assert_eq!([rows_after_a_run(&mut world), rows_after_a_run(&mut world)], [1, 2]);
     world.trouble.transport = 0.0;
     world.fates.clear();
     world.run();
     world.fates.push(Gain);
     world.trouble.transport = 1.0;
-    assert_eq!([world.run().1.history().len(), world.run().1.history().len()], [3 + 3, 3 + 3 + 2]);
+    assert_eq!([rows_after_a_run(&mut world), rows_after_a_run(&mut world)], [3 + 3, 3 + 3 + 2]);
 }
 
 #[test]
