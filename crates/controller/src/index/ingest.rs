@@ -43,6 +43,11 @@ impl Mark {
         mark?.ok_or(Fault::Stale)
     }
 
+    /// [`Fault::Stale`] unless the log still begins with what the index holds.
+    fn check(&self, log: &File) -> Result<(), Fault> {
+        if self.offset > 0 && seal(log, self.offset)? != self.seal { Err(Fault::Stale) } else { Ok(()) }
+    }
+
     fn write(&self, db: &Connection) -> rusqlite::Result<()> {
         db.run(
             "UPDATE mark SET offset = ?, seal = ?, damaged = ?, newer = ?",
@@ -68,9 +73,7 @@ fn seal(log: &File, offset: u64) -> Result<Option<String>, Fault> {
 pub(crate) fn catch_up(db: &Connection, path: &Path, mut go_on: impl FnMut() -> bool) -> Result<(), Fault> {
     let mut mark = Mark::read(db)?;
     let log = File::open(path).map_err(Fault::Log)?;
-    if mark.offset > 0 && seal(&log, mark.offset)? != mark.seal {
-        return Err(Fault::Stale);
-    }
+    mark.check(&log)?;
     let lines = Lines::open(path, mark.offset).map_err(Fault::Log)?;
     thread::scope(|scope| {
         let (sender, chunks) = sync_channel(8);
@@ -79,7 +82,7 @@ pub(crate) fn catch_up(db: &Connection, path: &Path, mut go_on: impl FnMut() -> 
         while chunks.peek().is_some() {
             let transaction = Transaction::new_unchecked(db, TransactionBehavior::Immediate)?;
             let mut fold = Fold::new(db);
-            let began = Instant::now();
+            let (began, before) = (Instant::now(), mark.clone());
             for chunk in chunks.by_ref() {
                 for (place, line) in chunk.map_err(Fault::Log)? {
                     match line {
@@ -96,6 +99,8 @@ pub(crate) fn catch_up(db: &Connection, path: &Path, mut go_on: impl FnMut() -> 
             }
             fold.finish()?;
             mark.seal = Some(seal(&log, mark.offset)?.ok_or(Fault::Stale)?);
+            // The log may have been written over while these lines were read.
+            before.check(&log)?;
             mark.write(db)?;
             transaction.commit()?;
             if !go_on() {
