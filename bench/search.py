@@ -23,8 +23,10 @@ from kit import Project, Task, install, release_binary
 
 COSTS = {"self-check": 0.3, "diff": 0.2, "timing": 0.2, "equality": 1.0, "race": 2.0, "profile": 0.5}
 # The product of the lines' factors, with 0.3% of roughly normal noise.
-TIMING = """od -An -N12 -tu1 /dev/urandom | awk 'NR == FNR { for (i = 1; i <= NF; i++) e += $i / 255 - 0.5; t = 100; next }
-/gain|racy/ { t *= 0.9 } /slow/ { t *= 1.05 } END { printf "{\\"metric\\": %f}", t * (1 + 0.003 * e) }' - program > $OUT"""
+TIMING = """od -An -N12 -tu1 /dev/urandom | awk '
+NR == FNR { for (i = 1; i <= NF; i++) e += $i / 255 - 0.5; t = 100; next }
+/gain|racy/ { t *= 0.9 } /slow/ { t *= 1.05 }
+END { printf "{\\"metric\\": %f}", t * (1 + 0.003 * e) }' - program > $OUT"""
 
 
 @dataclass(frozen=True)
@@ -118,7 +120,9 @@ def main() -> None:
             try:
                 if group == "openevolve":
                     program = install("openevolve", "openevolve-run")
-                    outcome = Outcome(*openevolve_peer.run(program, scratch, job.fates(), job.costs, job.turn, parallel))
+                    outcome = Outcome(
+                        *openevolve_peer.run(program, scratch, job.fates(), job.costs, job.turn, parallel)
+                    )
                 else:
                     outcome = crucible(binary, scratch / "project", job, parallel, slots)
                 report(f"{name}, {parallel} at once on {slots} slots", job, outcome)

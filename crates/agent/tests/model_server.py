@@ -1,9 +1,9 @@
 """A scripted model on loopback that speaks Anthropic's Messages API and OpenAI's Responses API.
 
 It prints its port, and appends each request's path, credential and model to the file named by its argument. What it
-answers depends on a word in the prompt: one of `ERRORS` gets that error, `BREAK_OFF` gets an answer that an overload cuts
-short, `FOREVER` gets commands without end, and anything else gets one command that edits `value.txt` and then a closing
-sentence. With `MIDWAY`, the error comes after that command.
+answers depends on a word in the prompt: one of `ERRORS` gets that error, `BREAK_OFF` gets an answer that an overload
+cuts short, `FOREVER` gets commands without end, and anything else gets one command that edits `value.txt` and then a
+closing sentence. With `MIDWAY`, the error comes after that command.
 """
 
 import json
