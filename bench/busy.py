@@ -11,6 +11,7 @@ import statistics
 import subprocess
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -28,8 +29,10 @@ int main(void) {
 }
 """
 BUILD = '[measure.build]\ninstall_cmd = "cc -O1 -o spin spin.c"\n'
-SCORE = Task("time", (), "./spin < value > $OUT", 'direction = "lower"')
-ROUNDS = 40_000_000
+SCORE = Task("time", (), "./spin < value > $OUT", 'direction = "lower"\nexclusive = false')
+ROUNDS = 10_000_000
+# So many runs go on at once, and are most of each other's load.
+RUNS = 10
 
 
 def load(seed: int) -> None:
@@ -53,25 +56,27 @@ def rows(binary: str, root: Path, edit: str, iterations: int) -> list[dict[str, 
 
 def report(name: str, found: list[dict[str, Any]]) -> None:
     kept, pairs = sum(row["decision"] == "keep" for row in found), [len(row.get("pairs", ())) for row in found]
-    print(f"{name}: {kept} of {len(found)} kept, with {statistics.mean(pairs):.1f} pairs each", flush=True)
+    first = sorted(1000 * row["first_score"] for row in found)
+    spread = f"first scores {first[0]:.1f} to {first[-1]:.1f} ms, median {statistics.median(first):.1f}"
+    print(f"{name}: {kept} of {len(found)} kept, with {statistics.mean(pairs):.1f} pairs each; {spread}", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--binary", type=Path, help="time this build, in place of a new release build")
     binary = release_binary(parser.parse_args().binary)
-    for seed in range(2 * (os.cpu_count() or 1)):
+    for seed in range(os.cpu_count() or 1):
         multiprocessing.Process(target=load, args=(seed,), daemon=True).start()
-    comment = 'echo "/* $CRUCIBLE_ITER */" >> spin.c'
     with tempfile.TemporaryDirectory(prefix="crucible-bench-", dir="/var/tmp") as scratch:
+
+        def side_by_side(name: str, edit: str, iterations: int) -> None:
+            with ThreadPoolExecutor(RUNS) as pool:
+                runs = pool.map(lambda run: rows(binary, Path(scratch, f"{name}{run}"), edit, iterations), range(RUNS))
+                report(name, [row for run in runs for row in run])
+
         try:
-            found = rows(binary, Path(scratch, "comments"), comment, 200)
-            first = sorted(1000 * row["first_score"] for row in found)
-            print(f"first scores: {first[0]:.0f} to {first[-1]:.0f} ms, median {statistics.median(first):.0f}")
-            report("comment-only edits", found)
-            gain = f"{comment}; [ $((CRUCIBLE_ITER % 3)) != 0 ] || echo $(($(cat value) * 4 / 5)) > value"
-            runs = [rows(binary, Path(scratch, str(number)), gain, 12) for number in range(10)]
-            report("gains of 20%", [row for run in runs for row in run[2::3]])
+            side_by_side("gains", "echo $(($(cat value) * 4 / 5)) > value", 4)
+            side_by_side("comments", 'echo "# $CRUCIBLE_ITER" >> value', 20)
         finally:
             subprocess.run(["chmod", "-R", "u+rwX", scratch], check=False)
 
